@@ -1,0 +1,1 @@
+"""Minimize, fit and check formulas, with gradients derived and compiled for you."""

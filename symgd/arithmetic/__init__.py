@@ -1,0 +1,1 @@
+"""The arithmetics that a graph can be evaluated in, one to a module."""

@@ -1,0 +1,148 @@
+"""Real arithmetic in mpmath: many digits, and no overflow to speak of."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from symgd.arithmetic.floats import OPERATORS
+from symgd.graph.nodes import Op
+from symgd.graph.tape import Arithmetic, Tape, evaluator
+
+DIGITS = 80
+_LARGEST = 1100  # bits before the point; mpmath's time for exp or sin grows with them
+_ANY_SIZE = {"log", "log2", "log10", "log1p", "sqrt", "cbrt", "hypot", "atan2", "asinh", "acosh"}
+
+
+def context(digits: int = DIGITS) -> Any:
+    """An mpmath context of this thread's own, so that `mpmath.mp` is left alone."""
+    return _context(digits, threading.get_ident())
+
+
+@lru_cache(maxsize=64)
+def _context(digits: int, thread: int) -> Any:
+    import mpmath
+
+    mp = mpmath.MPContext()
+    mp.dps = digits
+    return mp
+
+
+def to_precise(value: Any, mp: Any) -> Any:
+    if isinstance(value, Fraction):
+        return mp.mpf(value.numerator) / value.denominator
+    return mp.mpf(value)
+
+
+def precise(digits: int = DIGITS) -> Arithmetic[Any]:
+    """Values are `context(digits).mpf`. Where a result is not real it is NaN, as in floats."""
+    mp = context(digits)
+    return Arithmetic(lambda value: to_precise(value, mp), lambda op: _function(op, mp))
+
+
+def precisely(tape: Tape, digits: int = DIGITS) -> Callable[[Sequence[Any]], list[Any]]:
+    """Evaluate at floats, fractions or mpmath numbers."""
+    mp, evaluate = context(digits), evaluator(tape, precise(digits))
+    return lambda inputs: evaluate([to_precise(value, mp) for value in inputs])
+
+
+def _function(op: Op, mp: Any) -> Callable[..., Any] | None:
+    own = _own_functions(mp)
+    if op.foreign:
+        function = op.foreign("mpmath")
+    elif op.name in own:
+        function = own[op.name]
+    elif op.name in OPERATORS:
+        return OPERATORS[op.name]
+    elif op.definition:
+        return None
+    else:
+        function = getattr(mp, op.name)
+    if op.name == "div":
+        return function
+    low, high = op.domain
+
+    def limited(x: Any) -> Any:
+        return x if op.name in _ANY_SIZE or mp.mag(x) < _LARGEST else x * mp.inf
+
+    def real(*args: Any) -> Any:
+        if any(map(mp.isnan, args)) or (args and not low <= args[0] <= high):
+            return mp.nan
+        try:
+            value = mp.convert(function(*args[:-1], *map(limited, args[-1:])))
+        except (ArithmeticError, ValueError, mp.NoConvergence):
+            return mp.nan
+        return mp.nan if value.imag else value.real
+
+    return real
+
+
+@lru_cache(maxsize=64)
+def _own_functions(mp: Any) -> dict[str, Callable[..., Any]]:
+    def power(base: Any, exponent: Any) -> Any:
+        if not exponent:
+            return mp.one
+        if not base:
+            return mp.zero if exponent > 0 else mp.inf
+        if mp.isinf(exponent):
+            return mp.one if abs(base) == 1 else mp.exp(exponent * mp.log(abs(base)))
+        return mp.power(base, exponent)
+
+    def far_out(function: Callable[..., Any], limit: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda x: limit(x) if abs(x) > 1e100 else function(x)
+
+    return {
+        "div": lambda a, b: a / b if b else a * mp.inf,
+        "pow": power,
+        "pi": lambda: +mp.pi,
+        "undefined": lambda: mp.nan,
+        "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+        "log2": lambda x: mp.log(x, 2),
+        "loggamma": lambda x: mp.loggamma(x) if x else mp.inf,
+        "erf": far_out(mp.erf, mp.sign),
+        "erfc": far_out(mp.erfc, lambda x: 1 - mp.sign(x)),
+    }
+
+
+def rescue(tape: Tape, inputs: Sequence[float], movable: int) -> list[float]:
+    """The outputs of a tape where floats gave inf or NaN. The first output is the formula's value.
+
+    What is still 0 times infinity in mpmath is taken as the limit, from either side, along a line
+    in the first `movable` inputs. A value needs both sides to agree. A slope at a kink is their mean.
+    """
+    values = [float(value) for value in precisely(tape)(inputs)]
+    if not any(map(math.isnan, values)) or not all(map(math.isfinite, inputs[:movable])):
+        return values
+    sides = [side for way in (1, -1) if (side := _limit(tape, inputs, movable, way))]
+    if not sides or not (math.isfinite(values[0]) or math.isclose(sides[0][0], sides[-1][0])):
+        return values
+    means = [
+        a if a == b else 0.0 if a == -b else a / 2 + b / 2
+        for a, b in zip(sides[0], sides[-1], strict=True)
+    ]
+    return [mean if math.isnan(value) else value for value, mean in zip(values, means, strict=True)]
+
+
+def _limit(tape: Tape, inputs: Sequence[float], movable: int, way: int) -> list[float] | None:
+    digits = 500  # room for a second derivative to cancel at the nearer point
+    mp, evaluate = context(digits), precisely(tape, digits)
+
+    def beside(distance: float) -> list[Any]:
+        step = way * mp.mpf(distance)
+        moved = [x + step * (abs(x) or 1) * (1 + k / 7) for k, x in enumerate(inputs[:movable])]
+        return evaluate([*moved, *inputs[movable:]])
+
+    near = beside(1e-40)
+    if mp.isnan(near[0]):
+        return None
+    return [_trend(a, b, mp) for a, b in zip(near, beside(1e-80), strict=True)]
+
+
+def _trend(near: Any, nearer: Any, mp: Any) -> float:
+    if abs(nearer - near) <= 1e-9 * abs(nearer):
+        return float(nearer)
+    if abs(nearer) < abs(near) / 1000:
+        return 0.0
+    return float(nearer * mp.inf) if abs(nearer) > 1.9 * abs(near) else math.nan

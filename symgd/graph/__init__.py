@@ -1,0 +1,1 @@
+"""A formula as a graph of operations: nodes, ops, derivatives and rewrites."""

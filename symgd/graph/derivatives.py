@@ -1,0 +1,91 @@
+"""Derivatives of a graph, as more graph."""
+
+from collections.abc import Sequence
+
+from symgd.graph.nodes import (
+    MINUS_ONE,
+    NEG,
+    NUMBER,
+    ONE,
+    WHERE,
+    ZERO,
+    Node,
+    as_node,
+    walk,
+)
+from symgd.graph.ops import ABS
+
+# The shares of an adjoint, by the condition under which each counts. None is "always".
+Shares = dict[Node | None, Node]
+
+
+def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]:
+    """The partial derivatives of `root`, times `seed`, by one reverse sweep."""
+    leaves = set(inputs)
+    order = walk([root], leaves)
+    active = set(leaves)
+    for node in order:
+        if not active.isdisjoint(node.args):
+            active.add(node)
+
+    shares: dict[Node, Shares] = {root: {None: seed}}
+    for node in reversed(order):
+        if node in leaves or node not in shares:
+            continue
+        guard, adjoint = _merge(shares.pop(node))
+        branches = node.op.branches(*node.args) if node.op.branches else None
+        for k, arg in enumerate(node.args):
+            partial = node.op.partials[k]
+            if partial is None or arg not in active:
+                continue
+            share = adjoint * partial(node, *node.args)
+            when = _both(guard, branches[k]) if branches else guard
+            known = shares.setdefault(arg, {})
+            known[when] = known[when] + share if when in known else share
+    return [_masked_sum(shares.get(node, {})) for node in inputs]
+
+
+def _both(a: Node | None, b: Node | None) -> Node | None:
+    return b if a is None else a if b is None else a & b
+
+
+def _merge(shares: Shares) -> tuple[Node | None, Node]:
+    """The condition under which a node counts at all, and its adjoint."""
+    if len(shares) == 1:
+        return next(iter(shares.items()))
+    guard, *others = shares
+    for other in others:
+        guard = None if guard is None or other is None or other is ~guard else guard | other
+    return guard, _masked_sum(shares)
+
+
+def _masked_sum(shares: Shares) -> Node:
+    # Selecting, where multiplying by zero would let an untaken branch leak its NaN.
+    total = ZERO
+    for when, share in shares.items():
+        total += share if when is None or share is ZERO else WHERE(when, share, ZERO)
+    return total
+
+
+def dot(left: Sequence[Node], right: Sequence[Node]) -> Node:
+    return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
+
+
+def rounding_error(root: Node, inputs: Sequence[Node]) -> Node:
+    """A first-order bound on the error of `root` in floats, in units of the machine epsilon."""
+    errors = dict.fromkeys(inputs, ZERO)
+    for node in walk([root], errors):
+        if node in errors:
+            continue
+        branches = node.op.branches(*node.args) if node.op.branches else [None] * len(node.args)
+        shares: Shares = {}
+        for arg, partial, when in zip(node.args, node.op.partials, branches, strict=True):
+            if partial is not None and errors[arg] is not ZERO:
+                slope = as_node(partial(node, *node.args))
+                size = ONE if slope is ONE or slope is MINUS_ONE else ABS(slope)
+                shares[when] = shares.get(when, ZERO) + size * errors[arg]
+        exact = node.op is NEG or not any(node.op.partials)
+        if node.op is NUMBER:
+            exact = node.data.denominator.bit_count() == 1
+        errors[node] = _masked_sum(shares) + (ZERO if exact else ABS(node))
+    return errors[root]

@@ -1,0 +1,327 @@
+"""Nodes, and the ops behind Python's operators.
+
+Nodes are shared: building the same thing twice gives the same object, so `is` compares formulas.
+Calling an op builds exactly what was asked for. Python's operators also fold constants and drop
+zeros and ones, which suits derivatives but would lose the domain of `0*log(x)`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+Operand: TypeAlias = "Node | Fraction | float"
+
+OPS: dict[str, Op] = {}
+LONGEST_FOLD = 4096  # bits; exact constants longer than this stay unevaluated
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op:
+    """Everything that symgd knows about one operation."""
+
+    name: str  # as in formula text, and in `math`, C, mpmath and sympy unless they say otherwise
+    partials: tuple[Callable[..., Operand] | None, ...] = ()  # (result, *args); None is zero
+    definition: Callable[..., Node] | None = None  # serves arithmetics that lack this op
+    numpy: str = ""  # its name in NumPy or scipy.special, where that differs
+    c: str = ""  # its name in `math` and C, where that differs
+    domain: tuple[float, float] = (-math.inf, math.inf)
+    trend: int = 0  # 1 if it rises over its whole domain, -1 if it falls
+    branches: Callable[..., tuple[Node | None, ...]] | None = None  # when each argument counts
+    foreign: Callable[[str], Callable[..., Any]] | None = None  # by "numpy", "mpmath" or "sympy"
+
+    def __call__(self, *args: Operand) -> Node:
+        return make(self, tuple(map(as_node, args)))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _op_named, (self.name,)
+
+
+def define(name: str, *partials: Callable[..., Operand] | None, **facts: Any) -> Op:
+    """Add an op to the table, with one partial derivative for each argument."""
+    OPS[name] = Op(name, partials, **facts)
+    return OPS[name]
+
+
+def _op_named(name: str) -> Op:
+    return OPS[name]
+
+
+class Node:
+    """An op applied to other nodes. `data` is a number's exact value or a symbol's name."""
+
+    __slots__ = ("__weakref__", "args", "constant", "data", "op")
+
+    def __init__(self, op: Op, args: tuple[Node, ...], data: Any = None) -> None:
+        self.op, self.args, self.data = op, args, data
+        self.constant = op is not SYMBOL
+        for arg in args:
+            if not arg.constant:
+                self.constant = False
+                break
+
+    def __add__(self, other: Operand) -> Node:
+        return _add(self, as_node(other))
+
+    def __radd__(self, other: Operand) -> Node:
+        return _add(as_node(other), self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return _subtract(self, as_node(other))
+
+    def __rsub__(self, other: Operand) -> Node:
+        return _subtract(as_node(other), self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return _multiply(self, as_node(other))
+
+    def __rmul__(self, other: Operand) -> Node:
+        return _multiply(as_node(other), self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return _divide(self, as_node(other))
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return _divide(as_node(other), self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return _power(self, as_node(other))
+
+    def __rpow__(self, other: Operand) -> Node:
+        return _power(as_node(other), self)
+
+    def __neg__(self) -> Node:
+        if self.op is NUMBER:
+            return number(-self.data)
+        return self.args[0] if self.op is NEG else make(NEG, (self,))
+
+    def __abs__(self) -> Node:
+        return OPS["abs"](self)
+
+    def __lt__(self, other: Operand) -> Node:
+        return LESS(self, other)
+
+    def __le__(self, other: Operand) -> Node:
+        return LESS_EQUAL(self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return LESS(other, self)
+
+    def __ge__(self, other: Operand) -> Node:
+        return LESS_EQUAL(other, self)
+
+    def __and__(self, other: Node) -> Node:
+        return AND(self, other)
+
+    def __or__(self, other: Node) -> Node:
+        return OR(self, other)
+
+    def __invert__(self) -> Node:
+        return self.args[0] if self.op is NOT else NOT(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value has no truth value; use where(condition, a, b), not `if`")
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name if self.data is None else self.data}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, because pickle recurses and a long sum is a deep graph.
+        place = {node: k for k, node in enumerate(walk([self]))}
+        return _unflatten, ([(n.op, n.data, [place[arg] for arg in n.args]) for n in place],)
+
+
+def _unflatten(rows: list[tuple[Op, Any, list[int]]]) -> Node:
+    nodes: list[Node] = []
+    for op, data, places in rows:
+        if op is NUMBER or op is SYMBOL:
+            nodes.append(number(data) if op is NUMBER else symbol(data))
+        else:
+            nodes.append(make(op, tuple([nodes[k] for k in places])))
+    return nodes[-1]
+
+
+_shared: WeakValueDictionary[object, Node] = WeakValueDictionary()
+_sharing = threading.RLock()
+
+
+def _share(key: object, op: Op, args: tuple[Node, ...], data: Any = None) -> Node:
+    with _sharing:
+        node = _shared.get(key)
+        if node is None:
+            node = _shared[key] = Node(op, args, data)
+        return node
+
+
+def make(op: Op, args: tuple[Node, ...]) -> Node:
+    # Ids in the key, so that the table keeps no node alive. A node outlives its own entry.
+    return _share((op, *map(id, args)), op, args)
+
+
+def number(value: Fraction | float) -> Node:
+    """An exact constant. A float stands for its shortest decimal, so 0.1 is 1/10."""
+    if isinstance(value, float):
+        value = Fraction(repr(float(value)))
+    top, bottom = int(value.numerator), int(value.denominator)
+    known = _shared.get((top, bottom))
+    return _share((top, bottom), NUMBER, (), Fraction(top, bottom)) if known is None else known
+
+
+def symbol(name: str) -> Node:
+    """An input. Names that symgd makes up for itself start with #, which no formula can hold."""
+    return _share(name, SYMBOL, (), name)
+
+
+def as_node(value: Operand) -> Node:
+    return value if isinstance(value, Node) else number(value)
+
+
+def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
+    """Each node under `roots` once, arguments first. Nodes in `stop` count as leaves."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[Node | None] = [*roots][::-1]  # type: ignore[assignment]
+    entered: list[Node] = []
+    while stack:
+        node = stack.pop()
+        if node is None:
+            order.append(entered.pop())
+        elif node not in seen:
+            seen.add(node)
+            if node.args and node not in stop:
+                entered.append(node)
+                stack.append(None)
+                stack += node.args[::-1]
+            else:
+                order.append(node)
+    return order
+
+
+def rewrite(
+    roots: Sequence[Node],
+    build: Callable[[Node, tuple[Node, ...]], Node],
+    replace: Mapping[Node, Node] | None = None,
+) -> list[Node]:
+    """Rebuild a graph from the leaves up: `build(old node, new arguments)` gives each new node."""
+    new = dict(replace or {})
+    for node in walk(roots, new):
+        if node not in new:
+            new[node] = build(node, tuple([new[arg] for arg in node.args])) if node.args else node
+    return [new[root] for root in roots]
+
+
+def rebuild(node: Node, args: tuple[Node, ...]) -> Node:
+    return node if args == node.args else make(node.op, args)
+
+
+def substitute(roots: Sequence[Node], replace: Mapping[Node, Node]) -> list[Node]:
+    return rewrite(roots, rebuild, replace)
+
+
+def fold(op: Op, args: Sequence[Node]) -> Node | None:
+    """The exact value of rational arithmetic on numbers, if it has one and it is short."""
+    if op not in _EXACT or any(arg.op is not NUMBER for arg in args):
+        return None
+    values = [arg.data for arg in args]
+    bits = max(max(v.numerator.bit_length(), v.denominator.bit_length()) for v in values)
+    if op is POW:
+        if values[1].denominator != 1:
+            return None
+        bits *= abs(values[1].numerator)
+    try:
+        return number(_EXACT[op](*values)) if bits <= LONGEST_FOLD else None
+    except ZeroDivisionError:
+        return None
+
+
+def _folded(op: Op, a: Node, b: Node) -> Node:
+    exact = fold(op, (a, b)) if a.op is NUMBER and b.op is NUMBER else None
+    return make(op, (a, b)) if exact is None else exact
+
+
+def _add(a: Node, b: Node) -> Node:
+    if a is ZERO or b is ZERO:
+        return b if a is ZERO else a
+    return _subtract(a, b.args[0]) if b.op is NEG else _folded(ADD, a, b)
+
+
+def _subtract(a: Node, b: Node) -> Node:
+    if a is ZERO or b is ZERO:
+        return a if b is ZERO else -b
+    return _add(a, b.args[0]) if b.op is NEG else _folded(SUB, a, b)
+
+
+def _multiply(a: Node, b: Node) -> Node:
+    if b.op is NUMBER:
+        a, b = b, a
+    if a is ZERO or b is ZERO:
+        return ZERO
+    if a is ONE or b is ONE:
+        return b if a is ONE else a
+    if a is MINUS_ONE:
+        return -b
+    if a.op is NUMBER and b.op is MUL and b.args[0].op is NUMBER:
+        factor = _folded(MUL, a, b.args[0])
+        if factor.op is NUMBER and 1e-100 < abs(factor.data) < 1e100:
+            return _multiply(factor, b.args[1])
+    if b.op is DIV and b.args[0] is ONE:
+        return _divide(a, b.args[1])
+    return _folded(MUL, a, b)
+
+
+def _divide(a: Node, b: Node) -> Node:
+    return a if a is ZERO or b is ONE else _folded(DIV, a, b)
+
+
+def _power(a: Node, b: Node) -> Node:
+    if b is ZERO or b is ONE:
+        return ONE if b is ZERO else a
+    return _folded(POW, a, b)
+
+
+NUMBER = define("number")
+SYMBOL = define("symbol")
+ZERO, ONE, TWO, MINUS_ONE, HALF = map(number, (0, 1, 2, -1, 0.5))
+
+ADD = define("add", lambda y, a, b: ONE, lambda y, a, b: ONE)
+SUB = define("sub", lambda y, a, b: ONE, lambda y, a, b: MINUS_ONE, numpy="subtract")
+MUL = define("mul", lambda y, a, b: b, lambda y, a, b: a, numpy="multiply")
+DIV = define("div", lambda y, a, b: ONE / b, lambda y, a, b: -(y / b), numpy="divide")
+NEG = define("neg", lambda y, x: MINUS_ONE, numpy="negative", trend=-1)
+LOG = define("log", lambda y, x: ONE / x, domain=(0, math.inf), trend=1)
+# As in C: a negative base needs a whole exponent. 0^b is flat in b, though log(0) is infinite.
+POW = define(
+    "pow",
+    lambda y, a, b: b * a ** (b - ONE),
+    lambda y, a, b: y * LOG(a if a.constant and a is not ZERO else WHERE(EQUAL(y, ZERO), ONE, a)),
+    numpy="power",
+)
+
+# Conditions. They feed only each other and the first argument of WHERE. A NaN compares false.
+LESS = define("less", None, None)
+LESS_EQUAL = define("less_equal", None, None)
+EQUAL = define("equal", None, None)
+AND = define("and", None, None, numpy="logical_and")
+OR = define("or", None, None, numpy="logical_or")
+NOT = define("not", None, numpy="logical_not")
+WHERE = define(
+    "where", None, lambda *_: ONE, lambda *_: ONE, branches=lambda c, a, b: (None, c, ~c)
+)
+
+_EXACT: dict[Op, Callable[..., Fraction]] = {
+    ADD: operator.add,
+    SUB: operator.sub,
+    MUL: operator.mul,
+    DIV: operator.truediv,
+    NEG: operator.neg,
+    POW: operator.pow,
+}

@@ -1,0 +1,144 @@
+"""The table of functions. An entry gives the derivative, as `lambda result, *arguments`."""
+
+from fractions import Fraction
+from math import inf
+
+from symgd.graph.nodes import (
+    EQUAL,
+    HALF,
+    LOG,
+    ONE,
+    TWO,
+    WHERE,
+    ZERO,
+    Node,
+    Op,
+    define,
+    number,
+)
+
+PI = define("pi")
+UNDEFINED = define("undefined")  # the value of a Piecewise where no case holds
+
+# Exponentials and logarithms. The constant e is exp(1).
+EXP = define("exp", lambda y, x: y, trend=1)
+EXPM1 = define("expm1", lambda y, x: EXP(x), trend=1)
+LOG1P = define("log1p", lambda y, x: 1 / (1 + x), domain=(-1, inf), trend=1)
+LOG2 = define("log2", lambda y, x: 1 / (x * LOG(2)), domain=(0, inf), trend=1)
+LOG10 = define("log10", lambda y, x: 1 / (x * LOG(10)), domain=(0, inf), trend=1)
+SIGMOID: Op = define(
+    "sigmoid",
+    lambda y, x: y * SIGMOID(-x),
+    definition=lambda x: WHERE(x < 0, EXP(-ABS(x)), 1) / (1 + EXP(-ABS(x))),
+    trend=1,
+)
+SOFTPLUS = define(
+    "softplus",
+    lambda y, x: SIGMOID(x),
+    definition=lambda x: MAX(x, 0) + LOG1P(EXP(-ABS(x))),
+    trend=1,
+)
+LOGADDEXP = define(
+    "logaddexp",
+    lambda y, a, b: SIGMOID(a - b),
+    lambda y, a, b: SIGMOID(b - a),
+    definition=lambda a, b: MAX(a, b) + LOG1P(EXP(-ABS(a - b))),
+)
+
+# Roots
+SQRT = define("sqrt", lambda y, x: 1 / (TWO * y), domain=(0, inf), trend=1)
+CBRT = define("cbrt", lambda y, x: 1 / (3 * y**2), trend=1)
+HYPOT = define("hypot", lambda y, a, b: a / y, lambda y, a, b: b / y)
+# x^(p/q) with q odd is real below zero too: even if p is even, else odd. See `real_power`.
+EVEN_POWER = define(
+    "even_power",
+    lambda y, x, p: p * real_power(x, p.data - 1),
+    None,
+    definition=lambda x, p: ABS(x) ** p,
+)
+ODD_POWER = define(
+    "odd_power",
+    lambda y, x, p: p * real_power(x, p.data - 1),
+    None,
+    definition=lambda x, p: WHERE(x < 0, -(ABS(x) ** p), ABS(x) ** p),
+)
+
+# Trigonometry
+SIN: Op = define("sin", lambda y, x: COS(x))
+COS = define("cos", lambda y, x: -SIN(x))
+TAN = define("tan", lambda y, x: 1 + y**2)
+SEC = define("sec", lambda y, x: y * TAN(x), definition=lambda x: 1 / COS(x))
+CSC = define("csc", lambda y, x: -(y * COT(x)), definition=lambda x: 1 / SIN(x))
+COT: Op = define("cot", lambda y, x: -(CSC(x) ** 2), definition=lambda x: 1 / TAN(x))
+ASIN = define("asin", lambda y, x: 1 / SQRT(1 - x**2), domain=(-1, 1), trend=1)
+ACOS = define("acos", lambda y, x: -1 / SQRT(1 - x**2), domain=(-1, 1), trend=-1)
+ATAN = define("atan", lambda y, x: 1 / (1 + x**2), trend=1)
+ASEC = define("asec", lambda y, x: 1 / (ABS(x) * SQRT(x**2 - 1)), definition=lambda x: ACOS(1 / x))
+ACSC = define("acsc", lambda y, x: -1 / (ABS(x) * SQRT(x**2 - 1)), definition=lambda x: ASIN(1 / x))
+ACOT = define("acot", lambda y, x: -1 / (1 + x**2), definition=lambda x: ATAN(1 / x))
+ATAN2 = define("atan2", lambda y, a, b: b / (a**2 + b**2), lambda y, a, b: -a / (a**2 + b**2))
+
+# Hyperbolic functions
+SINH: Op = define("sinh", lambda y, x: COSH(x), trend=1)
+COSH = define("cosh", lambda y, x: SINH(x))
+TANH: Op = define("tanh", lambda y, x: SECH(x) ** 2, trend=1)  # 1 - y^2 would cancel
+SECH = define(
+    "sech",
+    lambda y, x: -(y * TANH(x)),
+    definition=lambda x: 2 * EXP(-ABS(x)) / (1 + EXP(-ABS(x)) ** 2),
+)
+CSCH = define("csch", lambda y, x: -(y * COTH(x)), definition=lambda x: 1 / SINH(x))
+COTH: Op = define("coth", lambda y, x: -(CSCH(x) ** 2), definition=lambda x: 1 / TANH(x))
+ASINH = define("asinh", lambda y, x: 1 / SQRT(x**2 + 1), trend=1)
+ACOSH = define("acosh", lambda y, x: 1 / SQRT(x**2 - 1), domain=(1, inf), trend=1)
+ATANH = define("atanh", lambda y, x: 1 / (1 - x**2), domain=(-1, 1), trend=1)
+ASECH = define("asech", lambda y, x: -1 / (x * SQRT(1 - x**2)), definition=lambda x: ACOSH(1 / x))
+ACSCH = define(
+    "acsch", lambda y, x: -1 / (ABS(x) * SQRT(1 + x**2)), definition=lambda x: ASINH(1 / x)
+)
+ACOTH = define("acoth", lambda y, x: 1 / (1 - x**2), definition=lambda x: ATANH(1 / x))
+
+# Kinks and jumps. At a tie, max and min follow their second argument, so relu'(0) is 0.
+ABS: Op = define("abs", lambda y, x: SIGN(x), c="fabs")
+SIGN = define(
+    "sign",
+    None,
+    definition=lambda x: WHERE(x > 0, 1, WHERE(x < 0, -1, WHERE(EQUAL(x, ZERO), 0, x))),
+    trend=1,
+)
+FLOOR = define("floor", None, trend=1)
+CEIL = define("ceil", None, trend=1)
+MAX: Op = define(
+    "max",
+    lambda *_: ONE,
+    lambda *_: ONE,
+    definition=lambda a, b: WHERE((a > b) | ~EQUAL(a, a), a, b),
+    branches=lambda a, b: (a > b, ~(a > b)),
+    numpy="maximum",
+)
+MIN = define(
+    "min",
+    lambda *_: ONE,
+    lambda *_: ONE,
+    definition=lambda a, b: WHERE((a < b) | ~EQUAL(a, a), a, b),
+    branches=lambda a, b: (a < b, ~(a < b)),
+    numpy="minimum",
+)
+
+# Special functions
+ERF = define("erf", lambda y, x: 2 * EXP(-(x**2)) / SQRT(PI()), trend=1)
+ERFC = define("erfc", lambda y, x: -2 * EXP(-(x**2)) / SQRT(PI()), trend=-1)
+GAMMA = define("gamma", lambda y, x: y * POLYGAMMA(0, x), c="tgamma")
+LOGGAMMA = define("loggamma", lambda y, x: POLYGAMMA(0, x), domain=(0, inf))
+POLYGAMMA: Op = define("polygamma", None, lambda y, n, x: POLYGAMMA(n + 1, x))
+
+# Loops. They are taken apart before a graph is evaluated or differentiated.
+SUM = define("sum", None, None, None, None)  # (body, index symbol, first, last), inclusive
+ELEMENT = define("element", None, None)  # (array symbol, index)
+
+
+def real_power(base: Node, exponent: Fraction) -> Node:
+    """A power whose exponent is a ratio of integers: it takes the real root where there is one."""
+    if exponent.denominator == 1 or exponent.denominator % 2 == 0:
+        return SQRT(base) if exponent == HALF.data else base ** number(exponent)
+    return (ODD_POWER if exponent.numerator % 2 else EVEN_POWER)(base, exponent)

@@ -1,0 +1,76 @@
+"""A graph laid out flat, and the one function that evaluates it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import Generic, TypeVar
+
+from symgd.graph.nodes import NUMBER, SYMBOL, Node, Op, symbol, walk
+
+T = TypeVar("T")
+
+
+class Tape:
+    """The steps from `inputs` to `outputs`. Slots hold the inputs, the numbers, then each step."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+        given = set(inputs)
+        nodes = [node for node in walk(outputs, given) if node not in given]
+        numbers = [node for node in nodes if node.op is NUMBER]
+        self.nodes = [node for node in nodes if node.op is not NUMBER]
+        slots = {node: k for k, node in enumerate([*inputs, *numbers, *self.nodes])}
+        self.numbers: list[Fraction] = [node.data for node in numbers]
+        self.steps = [(node.op, [slots[arg] for arg in node.args]) for node in self.nodes]
+        self.results = [slots[node] for node in outputs]
+        self.ops = {node.op for node in self.nodes}
+        if SYMBOL in self.ops:
+            missing = next(node.data for node in self.nodes if node.op is SYMBOL)
+            raise ValueError(f"no value was given for {missing}")
+
+
+@dataclass(frozen=True)
+class Arithmetic(Generic[T]):
+    """A kind of number. `function` gives None for an op that is to follow its definition."""
+
+    number: Callable[[Fraction], T]
+    function: Callable[[Op], Callable[..., T] | None]
+
+
+def evaluator(tape: Tape, arithmetic: Arithmetic[T]) -> Callable[[Sequence[T]], list[T]]:
+    """The function from the values of a tape's inputs to those of its outputs."""
+    numbers = [arithmetic.number(value) for value in tape.numbers]
+    functions = {op: implementation(op, arithmetic) for op in tape.ops}
+    # Nearly every step has one or two arguments; unpacking those here halves the time of a run.
+    program = [(functions[op], len(slots), *(*slots, 0, 0)[:2], slots) for op, slots in tape.steps]
+    results = tape.results
+
+    def evaluate(inputs: Sequence[T]) -> list[T]:
+        values = [*inputs, *numbers]
+        for function, count, a, b, slots in program:
+            if count == 2:
+                values.append(function(values[a], values[b]))
+            elif count == 1:
+                values.append(function(values[a]))
+            else:
+                values.append(function(*[values[k] for k in slots]))
+        return [values[k] for k in results]
+
+    return evaluate
+
+
+def implementation(op: Op, arithmetic: Arithmetic[T]) -> Callable[..., T]:
+    if function := arithmetic.function(op):
+        return function
+    if op.definition is None:
+        raise NotImplementedError(op.name)
+    evaluate = evaluator(_definition(op), arithmetic)
+    return lambda *args: evaluate(args)[0]
+
+
+@cache
+def _definition(op: Op) -> Tape:
+    assert op.definition
+    inputs = [symbol(f"#argument{k}") for k in range(len(op.partials))]
+    return Tape(inputs, [op.definition(*inputs)])

@@ -1,0 +1,1 @@
+"""Ways to go downhill, and the verdict on where they end."""

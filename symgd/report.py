@@ -1,0 +1,213 @@
+"""Reports: one list of blocks that shows as text, Markdown, HTML and LaTeX.
+
+A plain string is always text, and is escaped for wherever it goes. Mathematics is a `Math`.
+"""
+
+import difflib
+import html
+import math
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Math:
+    """Mathematics. Its LaTeX is made on demand, and is None where only the text will do."""
+
+    text: str
+    latex: Callable[[], str | None]
+
+
+Cell: TypeAlias = str | Math
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Labelled values, one to a line."""
+
+    rows: Sequence[tuple[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+
+
+Block: TypeAlias = Cell | Heading | Fields | Table
+
+
+class Reportable:
+    """Something that describes itself once, in `report`, and then shows anywhere."""
+
+    def report(self) -> Sequence[Block]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(map(_text_block, self.report()))
+
+    def to_markdown(self) -> str:
+        """The report as Markdown, with mathematics between dollar signs."""
+        return "\n\n".join(map(_markdown_block, self.report()))
+
+    def to_latex(self) -> str:
+        """The report as a LaTeX fragment, which needs `amsmath`."""
+        return "\n\n".join(map(_latex_block, self.report()))
+
+    def _repr_html_(self) -> str:
+        return "<div>" + "".join(map(_html_block, self.report())) + "</div>"
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, length: int = 200) -> str:
+    return text if len(text) <= length else f"{text[: length * 3 // 4]} ... {text[-length // 5 :]}"
+
+
+def show_number(value: float, digits: int = 8) -> str:
+    return f"{value + 0.0:.{digits}g}"  # adding zero turns -0 into 0
+
+
+def show_list(items: Sequence[str], most: int = 12) -> str:
+    shown = items if len(items) <= most else [*items[: most - 2], "...", items[-1]]
+    return ", ".join(shown)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """ "; did you mean ...?" for the nearest choice, or nothing if none is near."""
+    folded = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower()[:100], folded, n=1, cutoff=0.5)
+    return f"; did you mean {folded[nearest[0]]}?" if nearest else ""
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON can hold it: inf and NaN become None, and unknown things text."""
+    if hasattr(value, "tolist") and type(value).__module__ == "numpy":
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)
+
+
+def _grid(block: Fields | Table, show: Callable[[Cell], str]) -> list[list[str]]:
+    rows = [block.header, *block.rows] if isinstance(block, Table) else block.rows
+    return [[show(cell) for cell in row] for row in rows]
+
+
+def _text(cell: Cell) -> str:
+    return printable(cell.text if isinstance(cell, Math) else cell)
+
+
+def _wrap(text: str, first: str = "") -> str:
+    indent = " " * len(first)
+    lines = textwrap.wrap(
+        text, WIDTH, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return "\n".join(lines) or first.rstrip()
+
+
+def _text_block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"\n{_text(block.text)}"
+    if isinstance(block, str | Math):
+        return _wrap(_text(block), "  " if isinstance(block, Math) else "")
+    grid = _grid(block, _text)
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    if isinstance(block, Fields):
+        return "\n".join(_wrap(value, f"  {label:{widths[0]}}  ") for label, value in grid)
+    return "\n".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in grid)
+
+
+def _typeset(form: str, escape: Callable[[str], str]) -> Callable[[Cell], str]:
+    def show(cell: Cell) -> str:
+        latex = cell.latex() if isinstance(cell, Math) else None
+        return escape(_text(cell)) if latex is None else form.format(latex)
+
+    return show
+
+
+_markdown = _typeset("${}$", lambda text: re.sub(r"([\\`*_\[\]<>|$&#~])", r"\\\1", text))
+
+
+def _markdown_block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"**{_markdown(block.text)}**"
+    if isinstance(block, str | Math):
+        return _markdown(block)
+    grid = _grid(block, _markdown)
+    if isinstance(block, Fields):
+        return "\n".join(f"- **{label}** {value}" for label, value in grid)
+    grid.insert(1, ["---"] * len(block.header))
+    return "\n".join(
+        "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\vert ", cell) for cell in row) + " |"
+        for row in grid
+    )
+
+
+_LATEX_ESCAPES = str.maketrans(
+    {c: "\\" + c for c in "&%$#_{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its options
+    | {
+        c: rf"\text{name}{{}}"
+        for c, name in zip(
+            "\\^~<>|",
+            ["backslash", "asciicircum", "asciitilde", "less", "greater", "bar"],
+            strict=True,
+        )
+    }
+)
+_latex = _typeset("${}$", lambda text: text.translate(_LATEX_ESCAPES))
+
+
+def _latex_block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return rf"\noindent\textbf{{{_latex(block.text)}}}"
+    if isinstance(block, str | Math):
+        return _latex(block)
+    lines = [" & ".join(row) + r" \\" for row in _grid(block, _latex)]
+    if isinstance(block, Table):
+        lines.insert(1, r"\hline")
+    columns = "l" * len(block.header) if isinstance(block, Table) else r"lp{0.7\linewidth}"
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
+
+
+def _html(cell: Cell) -> str:
+    latex = cell.latex() if isinstance(cell, Math) else None
+    if latex is not None:
+        return rf"\({html.escape(latex)}\)"
+    # MathJax finds no delimiter pair across elements, so a user's $ or \( stays text.
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(_text(cell)))
+
+
+def _html_block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"<p><strong>{_html(block.text)}</strong></p>"
+    if isinstance(block, str | Math):
+        return f"<p>{_html(block)}</p>"
+    rows = []
+    for i, row in enumerate(_grid(block, _html)):
+        tags = [
+            "th" if (i if isinstance(block, Table) else j) == 0 else "td" for j in range(len(row))
+        ]
+        cells = (f'<{t} style="text-align:left">{c}</{t}>' for t, c in zip(tags, row, strict=True))
+        rows.append(f"<tr>{''.join(cells)}</tr>")
+    return f"<table>{''.join(rows)}</table>"
