@@ -110,7 +110,7 @@ def rescue(tape: Tape, inputs: Sequence[float], movable: int) -> list[float]:
     """The outputs of a tape where floats gave inf or NaN. The first output is the formula's value.
 
     What is still 0 times infinity in mpmath is taken as the limit, from either side, along a line
-    in the first `movable` inputs. A value needs both sides to agree. A slope at a kink is their mean.
+    in the first `movable` inputs. For a value the sides must agree; a slope is their mean.
     """
     values = [float(value) for value in precisely(tape)(inputs)]
     if not any(map(math.isnan, values)) or not all(map(math.isfinite, inputs[:movable])):

@@ -309,11 +309,11 @@ POW = define(
 # Conditions. They feed only each other and the first argument of WHERE. A NaN compares false.
 LESS = define("less", None, None)
 LESS_EQUAL = define("less_equal", None, None)
-EQUAL = define("equal", None, None)
+EQUAL: Op = define("equal", None, None)
 AND = define("and", None, None, numpy="logical_and")
 OR = define("or", None, None, numpy="logical_or")
 NOT = define("not", None, numpy="logical_not")
-WHERE = define(
+WHERE: Op = define(
     "where", None, lambda *_: ONE, lambda *_: ONE, branches=lambda c, a, b: (None, c, ~c)
 )
 

@@ -65,7 +65,7 @@ ODD_POWER = define(
 
 # Trigonometry
 SIN: Op = define("sin", lambda y, x: COS(x))
-COS = define("cos", lambda y, x: -SIN(x))
+COS: Op = define("cos", lambda y, x: -SIN(x))
 TAN = define("tan", lambda y, x: 1 + y**2)
 SEC = define("sec", lambda y, x: y * TAN(x), definition=lambda x: 1 / COS(x))
 CSC = define("csc", lambda y, x: -(y * COT(x)), definition=lambda x: 1 / SIN(x))
@@ -80,9 +80,9 @@ ATAN2 = define("atan2", lambda y, a, b: b / (a**2 + b**2), lambda y, a, b: -a / 
 
 # Hyperbolic functions
 SINH: Op = define("sinh", lambda y, x: COSH(x), trend=1)
-COSH = define("cosh", lambda y, x: SINH(x))
+COSH: Op = define("cosh", lambda y, x: SINH(x))
 TANH: Op = define("tanh", lambda y, x: SECH(x) ** 2, trend=1)  # 1 - y^2 would cancel
-SECH = define(
+SECH: Op = define(
     "sech",
     lambda y, x: -(y * TANH(x)),
     definition=lambda x: 2 * EXP(-ABS(x)) / (1 + EXP(-ABS(x)) ** 2),
@@ -100,7 +100,7 @@ ACOTH = define("acoth", lambda y, x: 1 / (1 - x**2), definition=lambda x: ATANH(
 
 # Kinks and jumps. At a tie, max and min follow their second argument, so relu'(0) is 0.
 ABS: Op = define("abs", lambda y, x: SIGN(x), c="fabs")
-SIGN = define(
+SIGN: Op = define(
     "sign",
     None,
     definition=lambda x: WHERE(x > 0, 1, WHERE(x < 0, -1, WHERE(EQUAL(x, ZERO), 0, x))),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from symgd.graph.nodes import NUMBER, SYMBOL, Node, Op, symbol, walk
 
@@ -43,7 +43,9 @@ def evaluator(tape: Tape, arithmetic: Arithmetic[T]) -> Callable[[Sequence[T]], 
     numbers = [arithmetic.number(value) for value in tape.numbers]
     functions = {op: implementation(op, arithmetic) for op in tape.ops}
     # Nearly every step has one or two arguments; unpacking those here halves the time of a run.
-    program = [(functions[op], len(slots), *(*slots, 0, 0)[:2], slots) for op, slots in tape.steps]
+    program: list[Any] = [
+        (functions[op], len(slots), *(*slots, 0, 0)[:2], slots) for op, slots in tape.steps
+    ]
     results = tape.results
 
     def evaluate(inputs: Sequence[T]) -> list[T]:
