@@ -1,1 +1,36 @@
 """Minimize, fit and check formulas, with gradients derived and compiled for you."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from symgd.formula import Formula as Formula
+    from symgd.verdict import Verdict as Verdict
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a command loads only what it runs.
+_HOMES = {
+    "Formula": "formula",
+    "FormulaError": "reading.text",
+    "Verdict": "verdict",
+    "History": "result",
+    "Result": "result",
+    "Status": "result",
+    "minimize": "optimize",
+    "maximize": "optimize",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("rules", "testing"):
+        return import_module(f"symgd.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'symgd' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"symgd.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "rules", "testing"]

@@ -1,0 +1,32 @@
+"""One row of the speed table."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+
+@dataclass
+class Case:
+    """The same work done twice. Each side gets the number of the round, to vary its input with.
+
+    Work "from text" must use that number in its formula, so that no cache serves it.
+    """
+
+    work: str
+    peer: str
+    ours: Callable[[int], object]
+    theirs: Callable[[int], object]
+    rounds: int = 7
+
+    def measure(self) -> tuple[float, float]:
+        """Median seconds for symgd and for the peer, taking turns after one round to warm up."""
+        times = [(_seconds(self.ours, k), _seconds(self.theirs, k)) for k in range(self.rounds + 1)]
+        ours, theirs = zip(*times[1:], strict=True)
+        return median(ours), median(theirs)
+
+
+def _seconds(work: Callable[[int], object], round_number: int) -> float:
+    start = time.perf_counter()
+    work(round_number)
+    return time.perf_counter() - start
