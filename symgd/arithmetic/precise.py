@@ -38,7 +38,10 @@ def to_precise(value: Any, mp: Any) -> Any:
 
 def precise(digits: int = DIGITS) -> Arithmetic[Any]:
     """Values are `context(digits).mpf`. Where a result is not real it is NaN, as in floats."""
-    mp = context(digits)
+    return in_context(context(digits))
+
+
+def in_context(mp: Any) -> Arithmetic[Any]:
     return Arithmetic(lambda value: to_precise(value, mp), lambda op: _function(op, mp))
 
 

@@ -1,0 +1,311 @@
+"""From the graph to sympy: expressions to read, and functions through `sympy.lambdify`."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import ARRAYS, on_arrays, to_float
+from symgd.arithmetic.precise import in_context
+from symgd.graph import ops
+from symgd.graph.nodes import (
+    ADD,
+    DIV,
+    LONGEST_FOLD,
+    MUL,
+    NEG,
+    NUMBER,
+    SUB,
+    SYMBOL,
+    Node,
+    Op,
+    walk,
+)
+from symgd.graph.tape import Arithmetic, Tape, implementation
+
+_CHAINS = {ADD: ADD, SUB: ADD, MUL: MUL, DIV: MUL}
+# sympy works these out in full at a number, however many digits that takes.
+_EXPANDED = {ops.GAMMA, ops.LOGGAMMA, ops.POLYGAMMA}
+_LARGEST_EXPANDED = 200
+
+
+def to_sympy(roots: Sequence[Node], symbols: Mapping[str, Any] = {}) -> list[Any]:
+    """Each root as a sympy expression. A name that is not in `symbols` becomes a plain Symbol.
+
+    A number that sympy would take too long over is wrapped in `UnevaluatedExpr`.
+
+    >>> from symgd.graph.nodes import symbol
+    >>> to_sympy([(2 * symbol("x")) ** 10**10, ops.CBRT(symbol("x"))])
+    [(2*x)**10000000000, Abs(x)**(1/3)*sign(x)]
+    """
+    import sympy
+
+    order = walk(roots)
+    uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+    inner = {arg for node in order for arg in node.args if uses[arg] == 1 and _joins(node, arg)}
+    unwieldy = _unwieldy(order)
+    exprs: dict[Node, Any] = {}
+    try:
+        for node in order:
+            if node.op is NUMBER:
+                expr = sympy.Rational(node.data.numerator, node.data.denominator)
+            elif node.op is SYMBOL:
+                expr = _symbol(node.data, symbols)
+            elif node in inner:
+                continue
+            elif node.op in _CHAINS:
+                expr = _chain(node, exprs)
+            else:
+                args = [exprs[arg] for arg in node.args]
+                expr = _apply(node, [*map(_held, args)] if node in unwieldy else args)
+            exprs[node] = expr
+    except RecursionError:
+        raise ValueError("the formula is nested too deeply for sympy") from None
+    return [exprs[root] for root in roots]
+
+
+def _joins(node: Node, arg: Node) -> bool:
+    return node.op in _CHAINS and _CHAINS[node.op] is _CHAINS.get(arg.op)
+
+
+def _chain(top: Node, exprs: Mapping[Node, Any]) -> Any:
+    """A run of sums, or of products, in one call: sympy sorts all the terms at each."""
+    import sympy
+
+    adding = _CHAINS[top.op] is ADD
+    parts, stack = [], [(top, False)]
+    while stack:
+        node, inverted = stack.pop()
+        if node in exprs:
+            expr = exprs[node]
+            parts.append(expr if not inverted else -expr if adding else 1 / expr)
+        else:
+            a, b = node.args
+            stack += [(b, inverted != (node.op is SUB or node.op is DIV)), (a, inverted)]
+    return sympy.Add(*parts) if adding else sympy.Mul(*parts)
+
+
+def _unwieldy(order: Sequence[Node]) -> set[Node]:
+    """The steps on constants that sympy must be kept from working out, judged in floats."""
+    closed: set[Node] = set()
+    for node in order:
+        if node.constant and node.op is not ops.SUM and closed.issuperset(node.args):
+            closed.add(node)
+    nodes = [node for node in order if node in closed]
+    sizes = dict(zip(nodes, map(abs, on_arrays(Tape([], nodes))([])), strict=True))
+    return {
+        node
+        for node in order
+        if node.op not in _CHAINS and node.op is not NEG
+        if (node in sizes and not sizes[node] < np.inf)
+        or (
+            (node.op in _EXPANDED or node.op.foreign)
+            and any(sizes.get(arg, 0) > _LARGEST_EXPANDED for arg in node.args)
+        )
+    }
+
+
+def _held(expr: Any) -> Any:
+    import sympy
+
+    return sympy.UnevaluatedExpr(expr) if getattr(expr, "is_number", False) else expr
+
+
+def _symbol(name: str, symbols: Mapping[str, Any]) -> Any:
+    import sympy
+
+    if name in symbols:
+        return symbols[name]
+    entry = re.fullmatch(r"(.+?)((?:\[-?\d+\])+)", name)
+    if entry and isinstance(symbols.get(entry[1]), sympy.IndexedBase):
+        return symbols[entry[1]][tuple(map(int, re.findall(r"-?\d+", entry[2])))]
+    return sympy.Symbol(name)
+
+
+def _apply(node: Node, args: Sequence[Any]) -> Any:
+    import sympy
+
+    op = node.op
+    if op.foreign:
+        return op.foreign("sympy")(*args)
+    try:
+        return (_forms().get(op.name) or getattr(sympy, op.name))(*args)
+    except (TypeError, ValueError):  # sympy refuses to compare what is not real
+        if op in (ops.MAX, ops.MIN):
+            return sympy.nan
+        if op.name in ("less", "less_equal"):
+            return sympy.false
+        raise
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    import sympy
+
+    return sympy.Pow(base, _held(exponent) if _too_long(base, exponent) else exponent)
+
+
+def _too_long(base: Any, exponent: Any) -> bool:
+    """Whether sympy would multiply this power out into a number of very many digits."""
+    import sympy
+
+    if not exponent.is_Rational:
+        return False
+    bits = 0
+    for factor in sympy.Mul.make_args(base):
+        root, power = factor.as_base_exp()
+        if root.is_Rational and power.is_Rational:
+            bits += (max(abs(root.p), root.q).bit_length() - 1) * abs(power.p)
+    return bool(bits * abs(exponent.p) > LONGEST_FOLD)
+
+
+def _exp(x: Any) -> Any:
+    import sympy
+
+    def tamed(term: Any) -> Any:  # sympy turns exp(n*log(b)) into b**n
+        n, rest = term.as_coeff_Mul()
+        logs = [part for part in sympy.Mul.make_args(rest) if isinstance(part, sympy.log)]
+        return _held(n) * rest if any(_too_long(log.args[0], n) for log in logs) else term
+
+    return sympy.exp(sympy.Add(*map(tamed, sympy.Add.make_args(x))))
+
+
+@cache
+def _forms() -> dict[str, Callable[..., Any]]:
+    """The ops that sympy does not have under the same name."""
+    import sympy
+
+    def size(x: Any) -> Any:
+        # Taking x for complex, sympy would write |exp(x)| as exp(re(x)).
+        expr = sympy.Abs(x)
+        return sympy.Abs(x, evaluate=False) if expr.has(sympy.re, sympy.im, sympy.arg) else expr
+
+    def extreme(kind: Any) -> Callable[..., Any]:
+        # Evaluating compares every pair of arguments.
+        return lambda a, b: kind(a, b, evaluate=not (isinstance(a, kind) and len(a.args) > 4))
+
+    def where(condition: Any, a: Any, b: Any) -> Any:
+        rest = b.args if isinstance(b, sympy.Piecewise) else [(b, True)]
+        return sympy.Piecewise((a, condition), *rest)
+
+    def element(array: Any, index: Any) -> Any:
+        if isinstance(array, sympy.Indexed):
+            return array.base[(*array.indices, index)]
+        return sympy.IndexedBase(array)[index] if array.is_Symbol else array[index]
+
+    return {
+        "neg": lambda x: -x,
+        "pow": _power,
+        "less": sympy.Lt,
+        "less_equal": sympy.Le,
+        "equal": sympy.Eq,
+        "and": sympy.And,
+        "or": sympy.Or,
+        "not": sympy.Not,
+        "where": where,
+        "pi": lambda: sympy.pi,
+        "undefined": lambda: sympy.nan,
+        "exp": _exp,
+        "expm1": lambda x: _exp(x) - 1,
+        "log1p": lambda x: sympy.log(1 + x),
+        "log2": lambda x: sympy.log(x, 2),
+        "log10": lambda x: sympy.log(x, 10),
+        "sigmoid": lambda x: 1 / (1 + _exp(-x)),
+        "softplus": lambda x: sympy.log(1 + _exp(x)),
+        "logaddexp": lambda a, b: sympy.log(_exp(a) + _exp(b)),
+        "cbrt": lambda x: sympy.sign(x) * sympy.cbrt(size(x)),
+        "hypot": lambda a, b: sympy.sqrt(a**2 + b**2),
+        "even_power": lambda x, p: _power(size(x), p),
+        "odd_power": lambda x, p: sympy.sign(x) * _power(size(x), p),
+        "abs": size,
+        "ceil": sympy.ceiling,
+        "max": extreme(sympy.Max),
+        "min": extreme(sympy.Min),
+        "sum": lambda body, index, first, last: sympy.Sum(body, (index, first, last)),
+        "element": element,
+    }
+
+
+def lambdify(roots: Sequence[Node], inputs: Sequence[Node], modules: Any) -> Callable[..., Any]:
+    """A function from one argument for each input to the list of the roots' values.
+
+    For "numpy", "scipy", "mpmath" and "jax" it is one line for each step of the graph, with
+    symgd's own meaning of each op. Other `modules` get the expressions of `to_sympy`.
+
+    >>> from symgd.graph.nodes import symbol
+    >>> x = symbol("lambda")
+    >>> [float(value) for value in lambdify([x**2, ops.CBRT(x)], [x], "numpy")(-8)]
+    [64.0, -2.0]
+    """
+    import sympy
+
+    # No name of the user's reaches the generated code.
+    names = {node: sympy.Symbol(f"x{k}") for k, node in enumerate(inputs)}
+    arguments = list(names.values())
+    library = _library(modules)
+    if library is None:
+        exprs = to_sympy(roots, {node.data: name for node, name in names.items()})
+        return sympy.lambdify(arguments, exprs, modules)  # type: ignore[no-any-return]
+
+    arithmetic, convert = library
+    tape = Tape(inputs, roots)
+    calls = {op: f"op{k}_{re.sub('[^a-z0-9]', '', op.name)}" for k, op in enumerate(tape.ops)}
+    namespace = {name: implementation(op, arithmetic) for op, name in calls.items()}
+    namespace |= {"real": convert, "number": lambda k: arithmetic.number(tape.numbers[k])}
+    steps = [sympy.Function("real")(argument) for argument in arguments]
+    steps += [sympy.Function("number")(k) for k in range(len(tape.numbers))]
+    slots = sympy.symbols(f"t:{len(steps) + len(tape.steps)}", seq=True)
+    steps += [sympy.Function(calls[op])(*[slots[k] for k in args]) for op, args in tape.steps]
+    function = sympy.lambdify(
+        arguments,
+        [slots[k] for k in tape.results],
+        [namespace],
+        cse=lambda results: (list(zip(slots, steps, strict=True)), results),
+    )
+    return np.errstate(all="ignore")(function)  # type: ignore[no-any-return]
+
+
+def _library(modules: Any) -> tuple[Arithmetic[Any], Callable[[Any], Any]] | None:
+    """The arithmetic that `modules` names, and how to turn an argument into one of its numbers."""
+    listed = modules if isinstance(modules, list | tuple) else [modules or "numpy"]
+    names = {str(getattr(module, "__name__", module)).partition(".")[0] for module in listed}
+    if names <= {"numpy", "scipy"}:
+        return ARRAYS, lambda x: np.asarray(x, float)[()]
+    if names == {"mpmath"}:
+        import mpmath
+
+        return in_context(mpmath.mp), mpmath.mp.convert
+    if names == {"jax"}:
+        import jax.numpy
+
+        return Arithmetic(to_float, _jax_function), lambda x: jax.numpy.asarray(x) * 1.0
+    return None
+
+
+def _jax_function(op: Op) -> Callable[..., Any] | None:
+    import jax
+    import jax.numpy as jnp
+    import jax.scipy.special
+
+    if not op.partials:
+        return ARRAYS.function(op)
+    if op is ops.LOGGAMMA:
+        return lambda x: jnp.where(x >= 0, jax.scipy.special.gammaln(x), jnp.nan)
+    if not op.foreign and op is not ops.POLYGAMMA:  # JAX's polygamma is for x > 0 only
+        name = op.numpy or op.name
+        return getattr(jnp, name, None) or getattr(jax.scipy.special, name, None)
+    in_numpy = np.errstate(all="ignore")(implementation(op, ARRAYS))
+
+    def call_back(*args: Any) -> Any:
+        shape = jax.ShapeDtypeStruct(
+            jnp.broadcast_shapes(*map(jnp.shape, args)), jnp.result_type(*args)
+        )
+
+        def compute(*values: Any) -> Any:
+            return np.asarray(in_numpy(*[np.asarray(v, float) for v in values]), shape.dtype)
+
+        return jax.pure_callback(compute, shape, *args, vmap_method="sequential")
+
+    return call_back
