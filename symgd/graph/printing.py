@@ -1,0 +1,308 @@
+"""A graph as text that reads back, and as LaTeX.
+
+A layout gives one node as a list of strings and of (argument, how tightly it must bind).
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+from typing import TypeAlias
+
+from symgd.graph import ops
+from symgd.graph.nodes import (
+    ADD,
+    AND,
+    DIV,
+    EQUAL,
+    LESS,
+    LESS_EQUAL,
+    MUL,
+    NEG,
+    NOT,
+    NUMBER,
+    ONE,
+    OR,
+    POW,
+    SUB,
+    SYMBOL,
+    Node,
+)
+from symgd.graph.spelling import GREEK
+from symgd.report import Math
+
+LONGEST_TEXT = 50_000_000  # characters; sharing lets a small graph stand for far more
+LONGEST_LATEX = 2000
+LONGEST_SHOWN = 400
+
+# How tightly a form binds. SIGNED is a product that starts with a minus sign.
+CONDITION, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
+
+Piece: TypeAlias = str | tuple[Node, int]
+Layout: TypeAlias = Callable[[Node], tuple[int, Sequence[Piece]]]
+
+_REAL_POWERS = (ops.EVEN_POWER, ops.ODD_POWER)
+_COMPARISONS = {LESS: ("<", ">"), LESS_EQUAL: ("<=", ">="), EQUAL: ("==", "==")}
+
+
+def to_text(node: Node) -> str:
+    """Text that reads back as the same function, once its names are declared.
+
+    >>> from symgd.reading.text import read_formula
+    >>> to_text(read_formula("((x)+1)² / (2y)").root)
+    '(x + 1)^2/(2*y)'
+    """
+    text = _take(_pieces(node, _text, "()"), LONGEST_TEXT)
+    if len(text) > LONGEST_TEXT:
+        raise ValueError(f"written out, the formula is longer than {LONGEST_TEXT:,} characters")
+    return text
+
+
+def to_latex(node: Node) -> str | None:
+    r"""LaTeX for mathematics mode, or None if it would be too long to typeset.
+
+    >>> from symgd.reading.text import read_formula
+    >>> print(to_latex(read_formula("theta1/2 + sqrt(x)").root))
+    \frac{\theta_{1}}{2} + \sqrt{x}
+    """
+    latex = _take(_pieces(node, _latex, (r"\left(", r"\right)")), LONGEST_LATEX)
+    return latex if len(latex) <= LONGEST_LATEX else None
+
+
+def as_math(node: Node) -> Math:
+    """A formula for a report. A long one shows its two ends.
+
+    >>> from symgd.reading.text import read_formula
+    >>> as_math(read_formula("2x").root).text
+    '2*x'
+    """
+    text = _take(_pieces(node, _text, "()"), LONGEST_SHOWN)
+    if len(text) <= LONGEST_SHOWN:
+        return Math(text, lambda: to_latex(node))
+    backwards = (piece[::-1] for piece in _pieces(node, _text, "()", direction=-1))
+    tail = _take(backwards, LONGEST_SHOWN // 5)[: LONGEST_SHOWN // 5][::-1]
+    return Math(f"{text[: LONGEST_SHOWN // 2]} ... {tail}", lambda: None)
+
+
+def _pieces(
+    root: Node, layout: Layout, brackets: Sequence[str], direction: int = 1
+) -> Iterator[str]:
+    layout = cache(layout)
+    stack: list[Piece] = [(root, CONDITION)]
+    while stack:
+        piece = stack.pop()
+        if isinstance(piece, str):
+            yield piece
+            continue
+        binding, parts = layout(piece[0])
+        stack += (parts if binding >= piece[1] else [brackets[0], *parts, brackets[1]])[
+            ::-direction
+        ]
+
+
+def _take(pieces: Iterator[str], length: int) -> str:
+    """The pieces joined, stopping as soon as they are longer than `length`."""
+    taken = []
+    for piece in pieces:
+        taken.append(piece)
+        length -= len(piece)
+        if length < 0:
+            break
+    return "".join(taken)
+
+
+def _listed(args: Sequence[Node]) -> list[Piece]:
+    return [piece for arg in args for piece in (", ", (arg, CONDITION))][1:]
+
+
+def _comparison(node: Node) -> tuple[Node, str, Node]:
+    left, right = node.args
+    forwards, backwards = _COMPARISONS[node.op]
+    return (
+        (right, backwards, left)
+        if left.constant and not right.constant
+        else (left, forwards, right)
+    )
+
+
+def _digits(whole: int) -> str:
+    return f"{Decimal(whole):f}"  # str() refuses long integers
+
+
+def _decimal(value: Fraction) -> str | None:
+    """The size of a number as a decimal, unless that never ends or a ratio is far shorter."""
+    top, bottom = abs(value.numerator), value.denominator
+    places = bottom.bit_length() - 1
+    scaled, remainder = divmod(top * 10**places, bottom)
+    if remainder:
+        return None
+    padded = _digits(scaled)
+    digits = padded.rstrip("0")
+    if len(digits) > 17 and len(digits) > len(_digits(top) + _digits(bottom)):
+        return None
+    exact = Decimal(f"{digits or 0}e{len(padded) - len(digits) - places if digits else 0}")
+    if exact.adjusted() < -4 or exact.adjusted() >= len(digits) + 6:
+        return f"{exact:e}".replace("e+", "e")
+    return f"{exact:f}"
+
+
+def _text_number(value: Fraction, decimal: bool = True) -> tuple[int, list[Piece]]:
+    text = _decimal(value) if decimal else None
+    binding = ATOM if text else PRODUCT
+    text = text or f"{_digits(abs(value.numerator))}/{_digits(value.denominator)}"
+    return (SIGNED, ["-" + text]) if value < 0 else (binding, [text])
+
+
+def _text(node: Node) -> tuple[int, Sequence[Piece]]:
+    op, args = node.op, node.args
+    if op is NUMBER:
+        return _text_number(node.data)
+    if op is SYMBOL or op is ops.PI:
+        return ATOM, [node.data if op is SYMBOL else "pi"]
+    if op is ADD or op is SUB:
+        return SUM, [(args[0], SUM), " + " if op is ADD else " - ", (args[1], SIGNED)]
+    if op is MUL or op is DIV:
+        return PRODUCT, [(args[0], SIGNED), "*" if op is MUL else "/", (args[1], POWER)]
+    if op is NEG:
+        return SIGNED, ["-", (args[0], PRODUCT)]
+    if op is POW or op in _REAL_POWERS:
+        return POWER, [(args[0], ATOM), "^", *_text_exponent(node)]
+    if op is ops.ELEMENT:
+        return ATOM, [(args[0], ATOM), "[", (args[1], SUM), "]"]
+    if op in _COMPARISONS:
+        left, relation, right = _comparison(node)
+        return CONDITION, [(left, SUM), f" {relation} ", (right, SUM)]
+    return ATOM, [op.name + "(", *_listed(args), ")"]
+
+
+def _text_exponent(power: Node) -> list[Piece]:
+    """A ratio of integers means the real root, so any other ratio gets a decimal point."""
+    exponent = power.args[1]
+    if power.op in _REAL_POWERS:
+        return ["(", *_text_number(exponent.data, decimal=False)[1], ")"]
+    if exponent.op is NUMBER and exponent.data.denominator % 2 and not _decimal(exponent.data):
+        return [f"({_digits(exponent.data.numerator)}.0/{_digits(exponent.data.denominator)})"]
+    sign, ratio = ("-", exponent.args[0]) if exponent.op is NEG else ("", exponent)
+    if ratio.op is DIV and all(a.op is NUMBER and a.data.denominator == 1 for a in ratio.args):
+        top, bottom = (_digits(arg.data.numerator) for arg in ratio.args)
+        return [f"({sign}{top}.0/{bottom})"]
+    return [(exponent, ATOM)]
+
+
+_LATEX_FUNCTIONS = {
+    name: "\\" + name
+    for name in (
+        "sin",
+        "cos",
+        "tan",
+        "sec",
+        "csc",
+        "cot",
+        "sinh",
+        "cosh",
+        "tanh",
+        "coth",
+        "max",
+        "min",
+    )
+} | {
+    "asin": r"\arcsin",
+    "acos": r"\arccos",
+    "atan": r"\arctan",
+    "log": r"\ln",
+    "log2": r"\log_{2}",
+    "log10": r"\log_{10}",
+    "gamma": r"\Gamma",
+}
+_LATEX_FENCES = {
+    ops.SQRT: (r"\sqrt{", "}"),
+    ops.CBRT: (r"\sqrt[3]{", "}"),
+    ops.ABS: (r"\left|", r"\right|"),
+    ops.FLOOR: (r"\left\lfloor ", r"\right\rfloor "),
+    ops.CEIL: (r"\left\lceil ", r"\right\rceil "),
+}
+_LATEX_RELATIONS = {"<=": r"\leq", ">=": r"\geq", "==": "="}
+_LATEX_CHARACTERS = {c: "\\" + c for c in "$%#_{} "} | {"\\": r"\backslash{}"}
+_LATEX_CHARACTERS |= {
+    letter: f"\\{name}{{}}" for letter, name in GREEK.items() if name != "omicron"
+}
+
+
+def _latex_word(word: str) -> str:
+    if word in GREEK.values() and word != "omicron":
+        return "\\" + word
+    if word.isascii() and word.isalnum() and (len(word) == 1 or word.isdigit()):
+        return word
+    return rf"\mathrm{{{_latex_escaped(word)}}}"
+
+
+def _latex_escaped(word: str) -> str:
+    """Any text, in the few characters that every renderer takes; the rest go by code point."""
+    return re.sub(
+        r"[^A-Za-z0-9.,()\[\]+*/=-]",
+        lambda found: _LATEX_CHARACTERS.get(found[0], f"(U{{+}}{ord(found[0]):04X})"),
+        word,
+    )
+
+
+def _latex_name(name: str) -> str:
+    parts = re.fullmatch(r"([A-Za-z]+)(?:([0-9]+)|_([A-Za-z0-9]+)|\[([0-9]+)\])", name)
+    if not parts:
+        return _latex_word(name)
+    return f"{_latex_word(parts[1])}_{{{_latex_word(parts[2] or parts[3] or parts[4])}}}"
+
+
+def _latex_number(value: Fraction, decimal: bool = True) -> tuple[int, list[Piece]]:
+    text = _decimal(value) if decimal else None
+    if text is None:
+        binding = POWER
+        text = rf"\frac{{{_digits(abs(value.numerator))}}}{{{_digits(value.denominator)}}}"
+    elif "e" in text:
+        digits, exponent = text.split("e")
+        binding, text = PRODUCT, rf"{digits} \cdot " * (digits != "1") + f"10^{{{exponent}}}"
+    else:
+        binding = ATOM
+    return (SIGNED, ["-" + text]) if value < 0 else (binding, [text])
+
+
+def _needs_dot(factor: Node) -> bool:
+    """Whether a factor starts with a digit, a sign or a fraction, so a space would mislead."""
+    return (factor.args[0] if factor.op in (POW, *_REAL_POWERS) else factor).op in (NUMBER, DIV)
+
+
+def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
+    op, args = node.op, node.args
+    if op is NUMBER:
+        return _latex_number(node.data)
+    if op is SYMBOL or op is ops.PI:
+        return ATOM, [_latex_name(node.data) if op is SYMBOL else r"\pi"]
+    if op in (ADD, SUB, NEG):
+        return _text(node)
+    if op is MUL:
+        gap = r" \cdot " if _needs_dot(args[1]) else r" \, "
+        return PRODUCT, [(args[0], SIGNED), gap, (args[1], POWER)]
+    if op is DIV:
+        return POWER, [r"\frac{", (args[0], SUM), "}{", (args[1], SUM), "}"]
+    if op is POW:
+        return POWER, [(args[0], ATOM), "^{", (args[1], SUM), "}"]
+    if op in _REAL_POWERS:
+        return POWER, [(args[0], ATOM), "^{", *_text_number(args[1].data, decimal=False)[1], "}"]
+    if op is ops.EXP:
+        return (ATOM, ["e"]) if args[0] is ONE else (POWER, ["e^{", (args[0], SUM), "}"])
+    if op in _LATEX_FENCES:
+        return ATOM, [_LATEX_FENCES[op][0], (args[0], SUM), _LATEX_FENCES[op][1]]
+    if op is ops.ELEMENT:
+        return ATOM, ["{", (args[0], ATOM), "}_{", (args[1], SUM), "}"]
+    if op is ops.SUM:
+        body, index, first, last = ((arg, SUM) for arg in args)
+        return SUM, [r"\sum_{", index, "=", first, "}^{", last, "} ", (body[0], PRODUCT)]
+    if op in _COMPARISONS:
+        left, relation, right = _comparison(node)
+        return SUM, [(left, SUM), f" {_LATEX_RELATIONS.get(relation, relation)} ", (right, SUM)]
+    if op in (AND, OR):
+        return CONDITION, [(args[0], SUM), r" \wedge " if op is AND else r" \vee ", (args[1], SUM)]
+    if op is NOT:
+        return SUM, [r"\neg ", (args[0], ATOM)]
+    name = _LATEX_FUNCTIONS.get(op.name) or rf"\operatorname{{{_latex_escaped(op.name)}}}"
+    return ATOM, [name, r"\left(", *_listed(args), r"\right)"] if args else [name]

@@ -1,0 +1,46 @@
+"""The error for text that is not a formula."""
+
+import re
+import unicodedata
+
+from symgd.report import printable
+
+CONTEXT = 40  # characters quoted on each side of the place
+
+
+class FormulaError(ValueError):
+    """Text that cannot be read as one formula. `position` is the index of the place at fault.
+
+    >>> from symgd.reading.text import read_formula
+    >>> try:
+    ...     read_formula("(x + 1^2")
+    ... except FormulaError as error:
+    ...     print(error)
+    this ( is never closed, at character 1:
+        (x + 1^2
+        ^
+    """
+
+    def __init__(self, reason: str, text: str = "", position: int = 0) -> None:
+        super().__init__(reason)
+        self.reason, self.position = printable(reason), position
+        start, end = max(position - CONTEXT, 0), position + CONTEXT
+        self._before = "..." * (start > 0) + _one_line(text[start:position])
+        self._after = _one_line(text[position:end]) + "..." * (end < len(text))
+
+    def __str__(self) -> str:
+        quote = self._before + self._after
+        if not quote.strip():
+            return self.reason
+        indent = " " * sum(map(_width, self._before))
+        return f"{self.reason}, at character {self.position + 1}:\n    {quote}\n    {indent}^"
+
+
+def _one_line(text: str) -> str:
+    return printable(re.sub(r"[^\S\f\v]", " ", text))
+
+
+def _width(character: str) -> int:
+    if unicodedata.combining(character):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

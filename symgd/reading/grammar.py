@@ -1,0 +1,438 @@
+"""The grammar: words in, graph out.
+
+It is recursive descent without Python's stack. A rule is a generator, and `yield rule` asks `run`
+for a nested part, so the depth of a formula does not depend on the depth of the caller.
+"""
+
+from collections.abc import Generator
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from symgd.graph import ops
+from symgd.graph.nodes import (
+    ADD,
+    AND,
+    DIV,
+    EQUAL,
+    LESS,
+    LESS_EQUAL,
+    LOG,
+    MINUS_ONE,
+    MUL,
+    NEG,
+    NOT,
+    NUMBER,
+    ONE,
+    OR,
+    POW,
+    SUB,
+    SYMBOL,
+    WHERE,
+    ZERO,
+    Node,
+    Op,
+    make,
+    symbol,
+)
+from symgd.reading.constants import Constants, literal
+from symgd.reading.errors import FormulaError
+from symgd.reading.functions import FUNCTIONS, TRIGONOMETRIC, argument_counts
+from symgd.reading.names import LOG_BASE, MARK, PI, SUBSCRIPT, E
+from symgd.reading.pasted import FRACTION, ROOT, SQUARE_ROOT
+from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, TOO_DEEP, Tokens, is_name
+
+Rule: TypeAlias = Generator[Any, Node, Node]
+
+RELATIONS = {"<": "<=", "<=": "<=", ">": ">=", ">=": ">=", "=": "=", "==": "="}
+_NOT_OPERANDS = frozenset([*"+-*/^)]},", "!=", END, *RELATIONS])
+_CONNECTIVES = {MARK + op.name: op for op in (AND, OR, NOT)}
+_EULER, _PI = ops.EXP(1), ops.PI()
+
+
+class Parser:
+    """Reads expressions from `tokens`, whose names are resolved; `k` is the next word."""
+
+    def __init__(self, tokens: Tokens, capital_e_is_declared: bool) -> None:
+        self.tokens, self.words, self.k = tokens, tokens.words, 0
+        self.capital_e_is_declared = capital_e_is_declared
+        self.constants = Constants()
+        self.in_bars = False
+
+    def expression(self) -> Node:
+        """Read up to the end, or up to a relation."""
+        stack, value = [self._sum()], None
+        while stack:
+            try:
+                stack.append(stack[-1].send(value))  # type: ignore[arg-type]
+                value = None
+            except StopIteration as finished:
+                stack.pop()
+                value = finished.value
+            if len(stack) > DEEPEST + 1:
+                raise self._error(TOO_DEEP)
+        if self.words[self.k] != END and self.words[self.k] not in RELATIONS:
+            raise self._unexpected()
+        assert value is not None
+        return value
+
+    def _sum(self) -> Rule:
+        first = self.k
+        total = yield from self._product()
+        while (word := self.words[self.k]) == "+" or word == "-":
+            self.k += 1
+            total = self._apply(
+                ADD if word == "+" else SUB, first, total, (yield from self._product())
+            )
+        return total
+
+    def _product(self) -> Rule:
+        first = last = self.k
+        product = yield from self._factor()
+        while True:
+            word, before, last = self.words[self.k], last, self.k
+            if word == "*" or word == "/":
+                self.k = last = last + 1
+            elif self._at_operand():
+                self._check_adjacent()
+            else:
+                return product
+            factor = yield from self._factor()
+            if word == "/" and self._at_operand() and not self._is_coefficient(before, last):
+                top, bottom = self.tokens.quote(first, last - 1), self._since(last)
+                rest = yield from self._next_factor()
+                raise self._two(f"({top}/{bottom})*{rest}", f"{top}/({bottom}*{rest})", last - 1)
+            product = self._apply(DIV if word == "/" else MUL, first, product, factor)
+
+    def _is_coefficient(self, top: int, bottom: int) -> bool:
+        """Whether this is a ratio of two numbers and then a space: `1/2 x`."""
+        top += self.words[top] in "+-"
+        numbers = self.words[top][0] in DIGITS and self.words[bottom][0] in DIGITS
+        return numbers and (top + 2, bottom + 1) == (bottom, self.k) and not self._glued()
+
+    def _factor(self) -> Rule:
+        """Signs, an operand and its exponent."""
+        start, negative = self.k, False
+        while (word := self.words[self.k]) == "-" or word == "+":
+            negative ^= word == "-"
+            self.k += 1
+        first = self.k
+        if word[0] in DIGITS:
+            node = self._number(word)
+        elif is_name(word) and self.words[first + 1] != SUBSCRIPT:
+            node = symbol(word)
+            self.k += 1
+        else:
+            node = yield from self._operand(word)
+        if self.words[self.k] == "^":
+            node = yield from self._power(node, first)
+        if negative:
+            return -node if node.op is NUMBER else self._apply(NEG, start, node)
+        return node
+
+    def _number(self, word: str) -> Node:
+        try:
+            node = literal(word)
+        except ArithmeticError as error:
+            raise self._error(str(error)) from None
+        self.k += 1
+        return node
+
+    def _operand(self, word: str) -> Rule:
+        first = self.k
+        if word in _NOT_OPERANDS:
+            raise self._missing_operand()
+        self.k += 1
+        if word in CLOSERS or word == "|":
+            inner = yield from self._enclosed(first)
+            return self._apply(ops.ABS, first, inner) if word == "|" else inner
+        if word in (E, PI):
+            return _EULER if word == E else _PI
+        if word == FRACTION:
+            return (yield from self._fraction(first))
+        if word in (ROOT, SQUARE_ROOT):
+            return (yield from self._root(first))
+        if word[0] == MARK:
+            return (yield from self._call(first))
+        if not is_name(word):
+            raise self._error(f"{word[0]} has no meaning in a formula", first)
+        self.k += 1
+        return ops.ELEMENT(symbol(word), (yield from self._enclosed(first + 1)))
+
+    def _enclosed(self, opener: int) -> Rule:
+        outside, self.in_bars = self.in_bars, self.words[opener] == "|"
+        inner = yield self._sum()
+        self._close(opener)
+        self.in_bars = outside
+        return inner
+
+    def _close(self, opener: int) -> None:
+        bracket, word = self.words[opener][-1], self.words[self.k]
+        if word == END:
+            raise self._error(f"this {bracket} is never closed", opener)
+        if word != CLOSERS.get(bracket, "|"):
+            if word in CLOSERS.values():
+                raise self._error(f"this {word} cannot close the {bracket} before it")
+            raise self._unexpected()
+        self.k += 1
+
+    def _power(self, base: Node, first: int) -> Rule:
+        caret = self.k
+        self.k += 1
+        exponent = yield self._factor()
+        lone = self.words[first] if caret == first + 1 else ""
+        if self._exponent_runs_on(lone, exponent):
+            power, shown = self.tokens.quote(first, caret), self._since(caret + 1)
+            rest = yield from self._next_factor()
+            raise self._two(f"{power}^({shown}*{rest})", f"({power}^{shown})*{rest}", caret)
+        if lone == "E" and not exponent.constant and not self.capital_e_is_declared:
+            raise self._error("E is a variable; write e^x or exp(x), or declare E", first)
+        if base is _EULER:
+            return self._apply(ops.EXP, first, exponent)
+        return self._raise_to(base, exponent, first, caret + 1)
+
+    def _exponent_runs_on(self, base: str, exponent: Node) -> bool:
+        """Whether what comes next may have been meant as part of the exponent: `e^2x`, `2^xy`."""
+        last, following = self.words[self.k - 1], self.words[self.k]
+        if not (self._at_operand() and self._glued()) or following[0] in DIGITS:
+            return False
+        if last[0] in DIGITS:
+            exponential = base == E or base[:1] in DIGITS
+            return exponential and (exponent.constant or is_name(following))
+        return (is_name(last) or last == PI) and (is_name(following) or following == PI)
+
+    def _raise_to(self, base: Node, exponent: Node, first: int, written: int) -> Node:
+        """A power, which takes the real root if the words from `written` are a ratio of integers."""
+        ratio = _ratio(exponent)
+        if ratio is None or any(
+            word[0] in DIGITS and not word.isdigit() for word in self.words[written : self.k]
+        ):
+            return self._apply(POW, first, base, exponent)
+        return self._checked(ops.real_power(base, ratio), first)
+
+    def _fraction(self, first: int) -> Rule:
+        word = self.words[self.k]
+        if word.isdigit() and len(word) == 2:  # \frac12
+            top, bottom = literal(word[0]), literal(word[1])
+            self.k += 1
+        else:
+            top = yield self._latex_argument()
+            bottom = yield self._latex_argument()
+        fraction = self._apply(DIV, first, top, bottom)
+        if first and self.words[first - 1].isdigit() and _ratio(fraction) is not None:
+            whole, part = self.words[first - 1][:40], f"{top.data}/{bottom.data}"[:40]
+            if self.words[first - 2] != "^":
+                raise self._two(f"{whole} + {part}", f"{whole}*{part}", first)
+        return fraction
+
+    def _latex_argument(self) -> Rule:
+        word = self.words[self.k]
+        if word[0] in DIGITS:
+            return self._number(word)
+        if is_name(word) and self.words[self.k + 1] != SUBSCRIPT:
+            self.k += 1
+            return symbol(word)
+        return (yield from self._operand(word))
+
+    def _root(self, first: int) -> Rule:
+        degree = (yield self._latex_argument()) if self.words[first] == ROOT else None
+        start = self.k
+        if self.words[start] in CLOSERS:
+            radicand = yield from self._latex_argument()
+        else:
+            radicand = yield self._factor()
+            if is_name(self.words[self.k]) or self.words[self.k] == PI:
+                if self._glued() or not radicand.constant:
+                    sign, inner = self.tokens.quote(first, start), self._since(start)
+                    rest = yield from self._next_factor()
+                    raise self._two(f"{sign}({inner}*{rest})", f"{sign}({inner})*{rest}", first)
+        if degree is None:
+            return self._apply(ops.SQRT, first, radicand)
+        exponent = self._apply(DIV, first, ONE, degree)
+        ratio = _ratio(exponent)
+        if ratio is None:
+            return self._apply(POW, first, radicand, exponent)
+        return self._checked(ops.real_power(radicand, ratio), first)
+
+    def _call(self, first: int) -> Rule:
+        word = self.words[first]
+        if word in _CONNECTIVES:
+            raise self._error(f"{word[1:]}(...) belongs in the condition of where(...)", first)
+        name = "log" if word == LOG_BASE else word[1:].lower()
+        base = [(yield self._latex_argument())] if word == LOG_BASE else []
+        exponent = None
+        if self.words[self.k] == "^":
+            name, exponent = yield from self._function_power(name)
+        if self.words[self.k] in CLOSERS:
+            args, last = yield from self._arguments(name)
+        else:
+            args, last = [(yield self._bare_argument(name, first))], self.k
+        if word == MARK + "LOG" and len(args) == 1:
+            raise self._error("LOG has base 10 in spreadsheets; write log10(...) or ln(...)", first)
+        node = self._build(name, args + base, first, last)
+        return node if exponent is None else self._apply(POW, first, node, exponent)
+
+    def _function_power(self, name: str) -> Generator[Any, Node, tuple[str, Node | None]]:
+        """The 2 of `sin^2(x)`, or the inverse that `sin^-1(x)` stands for."""
+        caret = self.k
+        negative = self.words[caret + 1] == "-"
+        self.k += 1 + negative
+        exponent = yield self._latex_argument()
+        if not negative and not (exponent.op is NUMBER and exponent.data < 0):
+            return name, exponent
+        if name in TRIGONOMETRIC and exponent is (ONE if negative else MINUS_ONE):
+            return "a" + name, None
+        raise self._error(f"this may be an inverse or a reciprocal; write {name}(x)^-n", caret)
+
+    def _arguments(self, name: str) -> Generator[Any, Node, tuple[list[Node], int]]:
+        """The arguments in a bracket, and where the last one starts."""
+        opener, outside, self.in_bars = self.k, self.in_bars, False
+        self.k = last = opener + 1
+        args = []
+        if self.words[self.k] != ")":
+            args.append((yield self._condition() if name == "where" else self._sum()))
+        while self.words[self.k] == ",":
+            self.k = last = self.k + 1
+            args.append((yield self._sum()))
+        self._close(opener)
+        self.in_bars = outside
+        return args, last
+
+    def _bare_argument(self, name: str, first: int) -> Rule:
+        """An argument with no brackets: the adjacent product, up to the next function."""
+        start = self.k
+        if self.words[start] in _NOT_OPERANDS and self.words[start] != "-":
+            raise self._error(f"{name} needs an argument; to use it as a name, declare it", first)
+        argument = yield from self._factor()
+        if self.words[start] == "|" or self.words[start] == MARK + "abs":
+            return argument
+        while self._at_operand() and not _is_function(self.words[self.k]):
+            if self.words[self.k] == E and self.words[self.k + 1] == "^" and not argument.constant:
+                break
+            self._check_adjacent()
+            argument = self._apply(MUL, start, argument, (yield from self._factor()))
+        word = self.words[self.k]
+        if word == "/" or word == E or (word == "*" and argument.constant):
+            inner, sign = self._since(start), "/" if word == "/" else "*"
+            if not _is_function(self.words[self.k + 1]):
+                self.k += word != E
+                rest = yield from self._next_factor()
+                raise self._two(
+                    f"{name}({inner}{sign}{rest})", f"{name}({inner}){sign}{rest}", first
+                )
+        return argument
+
+    def _build(self, name: str, args: list[Node], first: int, last: int) -> Node:
+        op, counts = FUNCTIONS[name], argument_counts(name)
+        if op is ops.SUM and (len(args) != 4 or args[1].op is not SYMBOL):
+            raise self._error("a sum is written sum(body, index, first, last)", first)
+        if len(args) not in counts:
+            wanted = f"{counts[0]}{' or more' if len(counts) > 2 else ' or 2' * (len(counts) - 1)}"
+            plural = "s" * (wanted != "1")
+            raise self._error(f"{name} takes {wanted} argument{plural}, not {len(args)}", first)
+        if op is ops.POLYGAMMA and not (args[0].op is NUMBER and args[0].data in range(171)):
+            raise self._error("the order of polygamma is a whole number from 0 to 170", first)
+        if op is POW:
+            return self._raise_to(args[0], args[1], first, last)
+        if op is LOG and len(args) == 2:
+            if args[1] is ONE:
+                raise self._error("a logarithm to base 1 is a division by zero", first)
+            return self._apply(DIV, first, *[self._apply(LOG, first, arg) for arg in args])
+        if op in (WHERE, ops.SUM, ops.UNDEFINED):
+            return op(*args)
+        node = self._apply(op, first, *([*args, ZERO] if name == "relu" else args[:2]))
+        for arg in args[2:]:
+            node = self._apply(op, first, node, arg)
+        return node
+
+    def _condition(self) -> Rule:
+        """A comparison, or `and(...)`, `or(...)` or `not(...)` of conditions."""
+        if op := _CONNECTIVES.get(self.words[self.k]):
+            opener = self.k + 1
+            self.k += 2
+            node = yield self._condition()
+            while op is not NOT and self.words[self.k] == ",":
+                self.k += 1
+                node = op(node, (yield self._condition()))
+            self._close(opener)
+            return NOT(node) if op is NOT else node
+        left = yield from self._sum()
+        relation = self.words[self.k]
+        if relation not in RELATIONS and relation != "!=":
+            raise self._error("where(...) starts with a comparison, as in where(x < 0, a, b)")
+        self.k += 1
+        right = yield from self._sum()
+        if relation[0] in "=!":
+            return NOT(EQUAL(left, right)) if relation == "!=" else EQUAL(left, right)
+        compare = LESS_EQUAL if "=" in relation else LESS
+        return compare(left, right) if "<" in relation else compare(right, left)
+
+    def _apply(self, op: Op, first: int, *args: Node) -> Node:
+        """Build a node, which stands for the words from `first` to here."""
+        if op is DIV and args[1].constant and self.constants.is_zero(args[1]):
+            raise self._error(f"{self._since(first)} is a division by zero", first)
+        node = make(op, args)
+        return self._checked(node, first) if node.constant else node
+
+    def _checked(self, node: Node, first: int) -> Node:
+        if node.constant and (fault := self.constants.fault(node)):
+            raise self._error(f"the constant {self._since(first)} {fault}", first)
+        return node
+
+    def _at_operand(self) -> bool:
+        word = self.words[self.k]
+        return word not in _NOT_OPERANDS and not (word == "|" and self.in_bars)
+
+    def _check_adjacent(self) -> None:
+        """A number may follow a bracket, but not a number or a name."""
+        if self.words[self.k][0] in DIGITS and self.words[self.k - 1] not in ")]}|":
+            raise self._error("an operator is missing before this number")
+
+    def _glued(self) -> bool:
+        return self.tokens.glued(self.k)
+
+    def _since(self, first: int) -> str:
+        return self.tokens.quote(first, self.k)
+
+    def _next_factor(self) -> Generator[Any, Node, str]:
+        start = self.k
+        yield self._factor()
+        return self._since(start)
+
+    def _error(self, reason: str, k: int | None = None) -> FormulaError:
+        return self.tokens.error(reason, self.k if k is None else k)
+
+    def _two(self, one: str, other: str, k: int) -> FormulaError:
+        return self._error(f"this may be {one} or {other}; write the one you mean", k)
+
+    def _missing_operand(self) -> FormulaError:
+        word, before = self.words[self.k], self.words[self.k - 1] if self.k else ""
+        if word != END:
+            return self._error(f"a number or a name is missing before this {word}")
+        if not before:
+            return self._error("the formula is empty")
+        return self._error(f"this {self._since(self.k - 1)} has nothing after it", self.k - 1)
+
+    def _unexpected(self) -> FormulaError:
+        before, word, after = self.words[self.k - 1 : self.k + 2]
+        if word == "," and before[0] in DIGITS and after[0] in DIGITS:
+            whole, part = before[:40], after[:40]
+            thousands = f" or {whole}{part}" * (len(part) == 3)
+            return self._error(f"a number cannot hold a comma; write {whole}.{part}{thousands}")
+        if word == ",":
+            return self._error("a comma belongs only between the arguments of a function")
+        if word in CLOSERS.values():
+            return self._error(f"this {word} closes nothing")
+        return self._error(f"{word} makes a comparison, which is not a quantity")
+
+
+def _is_function(word: str) -> bool:
+    return word[0] == MARK and word not in (E, PI)
+
+
+def _ratio(node: Node) -> Fraction | None:
+    """The value of an integer over an integer, unless that is whole."""
+    sign, node = (-1, node.args[0]) if node.op is NEG else (1, node)
+    if node.op is DIV and all(a.op is NUMBER and a.data.denominator == 1 for a in node.args):
+        value: Fraction = sign * node.args[0].data / node.args[1].data
+        return value if value.denominator > 1 else None
+    return None

@@ -1,0 +1,202 @@
+"""Unicode and LaTeX, respelled as the plain text that they look like.
+
+What remains is ASCII, letters of any alphabet, and the marks below.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from symgd.graph.spelling import GREEK
+from symgd.reading.errors import FormulaError
+from symgd.reading.functions import FUNCTIONS
+
+FRACTION = "⁄"  # takes two arguments, as \frac does
+ROOT = "∛"  # takes [degree] and an argument
+SQUARE_ROOT = "√"
+BREAK = "\u2062"  # ends a name without being a space
+
+SPELL_GREEK = str.maketrans(GREEK)
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵝᵞᵟᶿᵠᵡᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵁⱽᵂ"
+_SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓᵦᵧᵨᵩᵪ"
+_FONT = r"\\(?:math(?:rm|it|bf|sf|cal)|text(?:rm|it)?|operatorname|boldsymbol)\s*"
+_WORD = rf"{_FONT}\{{\w+\}}|\\[A-Za-z]+"
+
+_SIGNS = {
+    sign: plain
+    for signs, plain in {
+        "−˗➖⁃": "-",
+        "×·⋅∙•∗⨯✕✖・": "*",
+        "÷∕⁄": "/",
+        "≤⩽≦": "<=",
+        "≥⩾≧": ">=",
+        "≠": "!=",
+        "∣│": "|",
+        "ˆ": "^",
+        "√": SQUARE_ROOT,
+        "∛": f"{ROOT}[3]",
+        "∜": f"{ROOT}[4]",
+        "⌊": " floor(",
+        "⌈": " ceil(",
+        "⌋⌉": ")",
+        "∆": "Δ",
+        "ς": "σ",
+        "\u2061": " ",  # function application
+        "\u2062": BREAK,
+    }.items()
+    for sign in signs
+}
+_COMMANDS = {
+    command: plain
+    for commands, plain in {
+        "cdot times ast": "*",
+        "div": "/",
+        "le leq leqslant": "<=",
+        "ge geq geqslant": ">=",
+        "lt": "<",
+        "gt": ">",
+        "frac dfrac tfrac cfrac": FRACTION,
+        "sqrt": SQUARE_ROOT,
+        "vert mid": "|",
+        "lvert": " abs(",
+        "lfloor": " floor(",
+        "lceil": " ceil(",
+        "rvert rfloor rceil }": ")",
+        "{": "(",
+        "left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr !": BREAK,
+        ", ; : quad qquad displaystyle textstyle": " ",
+        "varepsilon": "ε",
+        "vartheta": "θ",
+        "varphi": "φ",
+        "varrho": "ρ",
+        "ell": f"{BREAK}l",
+    }.items()
+    for command in commands.split()
+}
+_COMMANDS |= {name: letter for letter, name in GREEK.items()} | {" ": " "}
+
+_UNUSUAL = re.compile(r"[^ -#%-\[\]-z|]")
+_PIECE = re.compile(
+    rf"""(?P<eaten>[\a\b\f\v]|\t(?=heta|imes|anh?\b|au\b|ext|frac)|\r(?=ight|ho\b|floor|ceil|vert))
+    |(?P<log>\\?(?<![A-Za-z])log_(?=[{{\\])|\\log_)
+    |_(?P<subscript>\{{\s*(?:\w+|{_WORD})\s*\}}|{_WORD}|[α-ω])
+    |(?P<lowered>[{_SUBSCRIPTS}]+)
+    |(?P<raised>[{_SUPERSCRIPTS}]+(?:[·˙⋅.][⁰¹²³⁴⁵⁶⁷⁸⁹]+|[ᐟ⁄][⁰¹²³⁴⁵⁶⁷⁸⁹]+)?)
+    |(?P<mixed>(?<![\w.^])[0-9]+\ ?)?(?P<vulgar>[¼-¾⅐-⅞])
+    |{_FONT}\{{\s*(?P<styled>\\?\w+)\s*\}}
+    |(?P<bar>\\(?:left|right|[bB]igg?[lr])\s*\|)
+    |(?P<root>\\sqrt\s*(?=\[))
+    |\\(?P<command>[A-Za-z]+|.?)
+    |[^\x00-\x7f]""",
+    re.VERBOSE,
+)
+_DELIMITERS = {"$$": "$$", "$": "$", r"\[": r"\]", r"\(": r"\)"}
+
+
+@dataclass
+class Plain:
+    """Respelled text, which can point back into the text as it was typed."""
+
+    typed: str
+    text: str
+    # Where each respelled piece starts and ends in `text`, and then in `typed`.
+    pieces: list[tuple[int, int, int, int]] = field(default_factory=list)
+
+    def error(self, reason: str, position: int) -> FormulaError:
+        if k := bisect_right(self.pieces, position, key=lambda piece: piece[0]):
+            _, end, typed_start, typed_end = self.pieces[k - 1]
+            position = typed_start if position < end else typed_end + position - end
+        return FormulaError(reason, self.typed, position)
+
+
+def respell(typed: str) -> Plain:
+    if not _UNUSUAL.search(typed):
+        return Plain(typed, typed)
+    text = _without_delimiters(typed)
+    parts, pieces, done, length = [], [], 0, 0
+    for match in _PIECE.finditer(text):
+        try:
+            plain = _respell_piece(match)
+        except FormulaError as error:
+            raise FormulaError(error.reason, typed, match.start()) from None
+        parts += [text[done : match.start()], plain]
+        start = length + match.start() - done
+        length, done = start + len(plain), match.end()
+        pieces.append((start, length, *match.span()))
+    return Plain(typed, "".join(parts) + text[done:], pieces)
+
+
+def _without_delimiters(text: str) -> str:
+    """The text with spaces for the dollar signs around it, so that positions hold."""
+    core = text.strip()
+    for left, right in _DELIMITERS.items():
+        if core.startswith(left) and core[len(left) :].endswith(right):
+            return " " * (text.index(left) + len(left)) + core[len(left) : -len(right)]
+    return text
+
+
+def _respell_piece(match: re.Match[str]) -> str:
+    kind = match.lastgroup
+    piece = match[kind or 0]
+    match kind:
+        case "eaten":
+            raise FormulaError('Python has eaten a backslash; use a raw string, as in r"\\frac"')
+        case "log":
+            return f" log_{BREAK}"
+        case "subscript" | "lowered":
+            name = re.findall(r"\w+", _characters(piece))[-1].translate(SPELL_GREEK)
+            return f"_{name}{BREAK}"
+        case "raised":
+            return "^{" + _characters(re.sub("[·˙⋅]", ".", piece).replace("ᐟ", "/")) + "}"
+        case "vulgar":
+            whole = f"{match['mixed']}+" if match["mixed"] else ""
+            return f"({whole}{_characters(piece)})"
+        case "styled":
+            name = _command(piece[1:]) if piece[0] == "\\" else _characters(piece)
+            return f" {name} " if name in FUNCTIONS else BREAK + name
+        case "bar":
+            return " abs(" if "l" in piece else ")"
+        case "root":
+            return ROOT
+        case "command":
+            return _command(piece)
+    return _characters(piece)
+
+
+def _command(name: str) -> str:
+    if name in _COMMANDS:
+        return _COMMANDS[name]
+    if name in FUNCTIONS:
+        return f" {name}"
+    hint = "; write sum(x[i]^2, i, 0, 9)" if name == "sum" else ""
+    raise FormulaError(f"the LaTeX command \\{name[:40]} is not known{hint}")
+
+
+def _characters(text: str) -> str:
+    return "".join(map(_character, text))
+
+
+def _character(character: str) -> str:
+    if character in _SIGNS:
+        return _SIGNS[character]
+    category = unicodedata.category(character)
+    if category == "Pd":
+        return "-"
+    if category == "Cf" or "\ufe00" <= character <= "\ufe0f":  # invisible
+        return ""
+    if category == "No" and not unicodedata.decomposition(character).startswith(("<s", "<f")):
+        raise FormulaError(f"{character} has no meaning in a formula")
+    return "".join(_SIGNS.get(c, c) for c in unicodedata.normalize("NFKC", character))
+
+
+def canonical_name(name: str) -> str:
+    """The one spelling of a name.
+
+    >>> canonical_name("θ"), canonical_name("x₁"), canonical_name("x_{1}")
+    ('theta', 'x_1', 'x_1')
+    """
+    try:
+        return respell(name).text.replace(BREAK, "").translate(SPELL_GREEK)
+    except FormulaError:
+        return name

@@ -1,0 +1,96 @@
+"""Plain text cut into numbers, names and signs."""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+
+from symgd.graph.spelling import GREEK
+from symgd.reading.errors import FormulaError
+from symgd.reading.pasted import BREAK, FRACTION, ROOT, SQUARE_ROOT, Plain, respell
+from symgd.report import shorten
+
+LONGEST = 4_000_000  # characters
+DEEPEST = 500  # brackets, exponents and arguments inside one another
+TOO_DEEP = f"the formula is nested more than {DEEPEST} levels deep"
+
+END = "\n"  # the last word of every formula
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
+NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+DIGITS = frozenset("0123456789.")
+
+_GREEK = "".join(GREEK)
+_TOKEN = re.compile(
+    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},|<>={FRACTION}{ROOT}{SQUARE_ROOT}]
+    |\.?[0-9][0-9.]*(?:[eE][-+]?[0-9][0-9.]*)?
+    |log_(?=[({BREAK}0-9]|\w\()
+    |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
+    |[{_GREEK}](?:_[0-9]+|_[^\W{_GREEK}]+|(?<!π)[0-9]+)?)""",
+    re.VERBOSE,
+)
+_STRAY = re.compile(rf"[^\s{BREAK}]")
+_ADVICE = {
+    "!": "for a factorial, write gamma(x + 1)",
+    "%": "for a percentage, divide by 100",
+    "°": "angles are in radians, so multiply degrees by pi/180",
+    ";": "arguments are separated by commas",
+    "~": "a model is written with =",
+} | dict.fromkeys('".:@&#`', "Python code is not a formula")
+
+
+@dataclass
+class Tokens:
+    """The words of a formula, and where each starts in the plain text."""
+
+    plain: Plain
+    words: list[str]
+    starts: list[int]
+
+    def error(self, reason: str, k: int) -> FormulaError:
+        return self.plain.error(reason, self.starts[k])
+
+    def glued(self, k: int) -> bool:
+        """Whether word `k` follows the one before with no space."""
+        return k > 0 and not self.plain.text[self.starts[k] - 1].isspace()
+
+    def quote(self, first: int, end: int) -> str:
+        """The text from word `first` up to word `end`."""
+        text = self.plain.text[self.starts[first] : self.starts[end]]
+        return shorten(text.replace(BREAK, "").replace(FRACTION, r"\frac").strip(), 40)
+
+
+def is_name(word: str) -> bool:
+    return word[0].isalpha() or word[0] == "_"
+
+
+def tokenize(text: str) -> Tokens:
+    if not isinstance(text, str):
+        raise FormulaError(f"a formula must be text, not {type(text).__name__}")
+    if len(text) > LONGEST:
+        raise FormulaError(f"the formula is longer than {LONGEST:,} characters", text, LONGEST)
+    if len(text) > DEEPEST:
+        _check_depth(text)
+    plain = respell(text)
+    parts = _TOKEN.split(plain.text)  # gaps and words in turn
+    ends = list(accumulate(map(len, parts)))
+    if _STRAY.search("".join(parts[::2])):
+        raise _stray_character(plain, parts, ends)
+    words = parts[1::2]
+    if "**" in plain.text:
+        words = ["^" if word == "**" else word for word in words]
+    return Tokens(plain, [*words, END], ends[::2])
+
+
+def _check_depth(text: str) -> None:
+    """Refuse deep brackets before any time is spent on the rest."""
+    depth = 0
+    for bracket in re.finditer(r"[][(){}]", text):
+        depth += NESTING[bracket[0]]
+        if depth > DEEPEST:
+            raise FormulaError(TOO_DEEP, text, bracket.start())
+
+
+def _stray_character(plain: Plain, parts: list[str], ends: list[int]) -> FormulaError:
+    k, stray = next((k, m) for k in range(0, len(parts), 2) if (m := _STRAY.search(parts[k])))
+    advice = f"; {_ADVICE[stray[0]]}" if stray[0] in _ADVICE else ""
+    position = ends[k] - len(parts[k]) + stray.start()
+    return plain.error(f"the character {stray[0]} has no meaning here{advice}", position)
