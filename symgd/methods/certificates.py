@@ -1,0 +1,178 @@
+"""Proofs that a local minimum is the global one, for the few kinds of formula where that is cheap."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array, on_scalars, to_float
+from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, constant_interval
+from symgd.arithmetic.polynomials import Polynomial, expand, has_real_root, least_of_quadratic
+from symgd.graph.nodes import ADD, DIV, MUL, NEG, NUMBER, ONE, POW, SUB, ZERO, Node
+from symgd.graph.ops import ABS, EVEN_POWER, HYPOT, SQRT
+from symgd.graph.tape import Tape
+
+TOLERANCE = 1e-8
+MOST_TERMS = 200  # of a sum of even powers
+MOST_VARIABLES = 12  # of a quadratic
+HIGHEST_DEGREE = 16  # of a polynomial in one variable
+
+
+def cheap_lower_bound(root: Node, inputs: Sequence[Node], x: Array) -> tuple[float, str] | None:
+    """A bound over all of space that the local minimizer x meets, and the reason that it holds.
+
+    >>> from symgd.graph.nodes import symbol
+    >>> x = symbol("x")
+    >>> cheap_lower_bound(x**2 - 2 * x, [x], np.ones(1))
+    (-1.0, 'a convex quadratic')
+    """
+    point = x.tolist()
+    if not all(map(math.isfinite, point)):
+        return None
+    return _even_powers(root, inputs, point) or _polynomial_bound(root, inputs, point)
+
+
+def lower_well(root: Node, inputs: Sequence[Node], x: Array) -> Array | None:
+    """For a polynomial in one variable, a point below the bottom of the well that x is in.
+
+    >>> from symgd.graph.nodes import symbol
+    >>> x = symbol("x")
+    >>> lower_well(3 * x**4 + 4 * x**3 - 12 * x**2, [x], np.ones(1)).round(9)
+    array([-2.])
+    """
+    if len(inputs) != 1 or not math.isfinite(start := float(x[0])):
+        return None
+    polynomial = expand(root, inputs, HIGHEST_DEGREE)
+    if polynomial is None or polynomial.degree < 1:
+        return None
+    level = _below_well(polynomial, start)
+    if _stays_above(polynomial, level):
+        return None
+    turns = [start + step for step in _turning_steps(polynomial, start)]
+    best = min(filter(math.isfinite, turns), key=polynomial.at, default=start)
+    # If no well is lower, one of the tails is.
+    tails = (start + way * 2.0**power for power in range(100) for way in (1, -1))
+    lower = (t for points in ([best], tails) for t in points if polynomial.at(t) < level)
+    return next((np.array([t]) for t in lower), None)
+
+
+def _even_powers(root: Node, inputs: Sequence[Node], x: list[float]) -> tuple[float, str] | None:
+    split = _terms(root)
+    if split is None:
+        return None
+    constant, terms = split
+    least = _least(constant)
+    if least is None:
+        return None
+    evaluate = on_scalars(Tape(inputs, [root, *terms]))
+    value, *here = evaluate(x)
+    if not _meets(value, least):
+        return None
+    # A term that is merely scaled down has not reached zero: it must be far larger close by.
+    if any(here):
+        _, *beside = evaluate([v + 0.618 / (1.3 + k % 7) * (abs(v) + 1) for k, v in enumerate(x)])
+        if not all(a <= TOLERANCE * b for a, b in zip(here, beside, strict=True)):
+            return None
+    kind = "even powers" if all(term.op is POW for term in terms) else "terms, never negative,"
+    return least, f"a sum of {kind} that reaches zero"
+
+
+def _terms(root: Node) -> tuple[Node, list[Node]] | None:
+    """The constant and terms of a sum whose terms are never negative and have positive weights."""
+    constant, terms, stack = ZERO, [], [(ONE, root)]
+    for _ in range(4 * MOST_TERMS):
+        if not stack:
+            return constant, terms
+        weight, node = stack.pop()
+        op, args = node.op, node.args
+        if node.constant:
+            constant = node * weight if constant is ZERO else ADD(constant, node * weight)
+        elif op is ADD or op is SUB:
+            stack += (weight, args[0]), (weight if op is ADD else -weight, args[1])
+        elif op is NEG:
+            stack.append((-weight, args[0]))
+        elif op is MUL and (args[0].constant or args[1].constant):
+            factor, rest = args if args[0].constant else args[::-1]
+            stack.append((weight * factor, rest))
+        elif op is DIV and args[1].constant:
+            stack.append((weight / args[1], args[0]))
+        elif _never_negative(node) and (weight is ONE or (_least(weight) or 0) > 0):
+            terms.append(node)
+        else:
+            break
+    return None
+
+
+def _never_negative(node: Node, depth: int = 4) -> bool:
+    if node.op is POW:
+        return node.args[1].op is NUMBER and node.args[1].data.numerator % 2 == 0
+    if node.op is MUL:
+        a, b = node.args
+        return a is b or (depth > 0 and all(_never_negative(arg, depth - 1) for arg in (a, b)))
+    return node.data >= 0 if node.op is NUMBER else node.op in (ABS, SQRT, HYPOT, EVEN_POWER)
+
+
+def _least(constant: Node) -> float | None:
+    if constant.op is NUMBER:
+        return _round_down(constant.data)
+    value = constant_interval(constant)
+    return float(value.low[0]) if np.all(value.state < MAY_BE_UNDEFINED) else None
+
+
+def _round_down(value: Fraction) -> float:
+    nearest = to_float(value)
+    if math.isfinite(nearest):
+        top, bottom = nearest.as_integer_ratio()
+        if top * value.denominator <= value.numerator * bottom:
+            return nearest
+    return math.nextafter(nearest, -math.inf)
+
+
+def _meets(value: float, least: float) -> bool:
+    return abs(value - least) <= TOLERANCE * max(1, abs(value)) < math.inf
+
+
+def _polynomial_bound(
+    root: Node, inputs: Sequence[Node], x: list[float]
+) -> tuple[float, str] | None:
+    if len(inputs) > MOST_VARIABLES:
+        return None
+    polynomial = expand(root, inputs, HIGHEST_DEGREE if len(inputs) == 1 else 2)
+    if polynomial is None:
+        return None
+    if polynomial.degree <= 2:
+        level, reason = least_of_quadratic(polynomial), "a convex quadratic"
+    else:
+        level, reason = _below_well(polynomial, x[0]), "a polynomial in one variable"
+        level = level if _stays_above(polynomial, level) else None
+    if level is None or not _meets(to_float(polynomial.at(*x)), least := _round_down(level)):
+        return None
+    return least, reason
+
+
+def _below_well(polynomial: Polynomial, x: float) -> Fraction:
+    """A level just under the bottom of the well that x is in, whatever the polynomial's scale."""
+    value, slope, bend, *_ = *polynomial.taylor(x, 3), Fraction(0)
+    # A Newton step would gain a quarter of this; in a flat well the true gain is under a half.
+    depth = slope * slope / bend if bend > 0 else Fraction(0)
+    depth = min(depth, Fraction(max(1, abs(value)), 2**28))
+    depth += Fraction(
+        min(filter(None, map(abs, polynomial.terms.values()))), polynomial.scale << 200
+    )
+    # Rounded to a power of two near the depth, which keeps the numbers short.
+    step = Fraction(2) ** (depth.numerator.bit_length() - depth.denominator.bit_length() - 3)
+    return (value - depth) // step * step
+
+
+def _stays_above(polynomial: Polynomial, level: Fraction) -> bool:
+    coefficients = [c * level.denominator for c in polynomial.coefficients()]
+    coefficients[0] -= level.numerator * polynomial.scale
+    return coefficients[-1] > 0 and not has_real_root(coefficients)
+
+
+def _turning_steps(polynomial: Polynomial, x: float) -> list[float]:
+    """Roughly, the steps from x to where the slope is zero."""
+    taylor = polynomial.taylor(x, polynomial.degree + 1)
+    slope = [to_float(k * term / taylor[-1]) for k, term in enumerate(taylor)][:0:-1]
+    return np.roots(slope).real.tolist() if all(map(math.isfinite, slope)) else []
