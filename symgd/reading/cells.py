@@ -1,0 +1,68 @@
+"""One cell of a table, as text or as a number."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+_MINUS = str.maketrans("−–‒‐‑", "-----")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_TO_PYTHON = {mark: str.maketrans(mark, ".", group + " '’") for mark, group in (".,", ",.")}
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as it was typed, without the spaces around it. An empty cell is ""."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        return text if text.isascii() else unicodedata.normalize("NFC", text)
+    if isinstance(cell, float | np.floating):
+        return "" if math.isnan(cell) else str(cell).removesuffix(".0")
+    return "" if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)
+
+
+def _plain(text: str) -> str:
+    """Text with ASCII digits, spaces and minus signs. Superscripts stay, since 10² is not 102."""
+    if text.isascii():
+        return text
+    return re.sub(r"[！-～\s]", lambda c: unicodedata.normalize("NFKC", c[0]), text).translate(
+        _MINUS
+    )
+
+
+def decimal_marks(text: str) -> str:
+    """The decimal marks with which this text is a number: "1,234" is one with either."""
+    text = _plain(text)
+    return "".join(mark for mark, form in _NUMBERS.items() if form.fullmatch(text))
+
+
+def looks_numeric(text: str) -> bool:
+    return bool(decimal_marks(text))
+
+
+def certain_marks(cells: Iterable[Any]) -> set[str]:
+    """The decimal marks that some cell cannot do without."""
+    return {decimal_marks(cell.strip()) for cell in cells if isinstance(cell, str)} & {".", ","}
+
+
+def cell_number(cell: Any, mark: str) -> float | None:
+    """A cell's value: NaN if it is empty, and None if it is not a number with this decimal mark."""
+    if isinstance(cell, Real | Decimal | np.bool_):
+        try:
+            return float(cell)
+        except OverflowError:
+            return math.inf
+    text = _plain(cell_text(cell))
+    if _NUMBERS[mark].fullmatch(text):
+        return float(text.translate(_TO_PYTHON[mark]))
+    return math.nan if text.lower() in ("", "nan") else None
