@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from symgd.formula import Formula as Formula
+    from symgd.testing.checking import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
 
 __version__ = "0.1.0"
@@ -14,6 +15,7 @@ _HOMES = {
     "Formula": "formula",
     "FormulaError": "reading.text",
     "Verdict": "verdict",
+    "check_gradient": "testing.checking",
     "History": "result",
     "Result": "result",
     "Status": "result",

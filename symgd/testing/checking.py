@@ -1,0 +1,192 @@
+"""`check_gradient`: claimed derivatives against finite differences, at many points."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.report import show_list
+from symgd.testing.claims import DECISIVE, Claim, Comparison
+from symgd.testing.failures import Failure, explain, isolate, simplify
+from symgd.testing.sampling import around, scales, scattered
+from symgd.testing.subjects import Subject, subjects
+from symgd.variables import Bounds, Layout
+from symgd.verdict import Verdict
+
+_ONE_BY_ONE = 16  # entries of a derivative; more are checked along random directions
+_BLENDED = -1  # stands for the column of a comparison that moves many
+
+
+def check_gradient(
+    f: Any,
+    gradient: Any = None,
+    *,
+    at: Any = None,
+    bounds: Bounds | None = None,
+    n: int | None = None,
+    hessian: Any = None,
+) -> Verdict:
+    """Whether `gradient` is the gradient of `f`, by finite differences that know their own error.
+
+    `f` is a formula or a callable on a vector. `gradient` is a callable, or one formula for each
+    variable in a list or a mapping; without it, symgd's own is checked. `hessian` is a callable,
+    rows of formulas, or True for symgd's own. `n` is the number of variables, if nothing else tells.
+
+    Points are drawn across scales, inside `bounds` and the domain of `f`. With `at`, which is one
+    point or a list of them, the check keeps to those points and others within a tenth of them.
+
+    >>> check_gradient("(x-3)^4", "4(x-3)^3").correct
+    True
+    >>> check_gradient(lambda v: 1e-9 * v[0] ** 2, lambda v: -2e-9 * v, n=1)
+    wrong: the gradient's component for x[0] is -2e-09 at x[0] = 1, but differences give 2e-09:
+    yours is -1 times the true one
+    ...
+    """
+    return Inspection(f, gradient, hessian, at, bounds, n).verdict()
+
+
+class Inspection:
+    """The claims to test, the points to test them at, and what has been confirmed so far."""
+
+    def __init__(
+        self, f: Any, gradient: Any, hessian: Any, at: Any, bounds: Bounds | None, n: int | None
+    ) -> None:
+        self.layout, chain = subjects(f, gradient, hessian, at, bounds, n)
+        self.function, self.low, self.high = chain[0], *self.layout.bounds(bounds)
+        self.asked = [] if at is None else _given_points(at, self.layout, self.low, self.high)
+        wanted = 48 if self.layout.size <= 4 else 18
+        if self.asked:
+            wanted = len(self.asked) + 6
+            self.points = around(self.asked, self.inside, self.low, self.high, wanted)
+        else:
+            self.points = scattered(self.inside, self.low, self.high, wanted)
+        self.claims = self._claims(chain) if self.points else []
+        self.best: dict[tuple[str, int, int], float] = {}  # accuracy, by role, row and column
+        self.agreeing = 0
+
+    def inside(self, x: Array) -> bool:
+        return bool(np.isfinite(self.function(x)))
+
+    def _claims(self, chain: Sequence[Subject]) -> list[Claim]:
+        n, typical = self.layout.size, {}
+        for subject in chain:
+            values = np.array([subject(x) for x in self.points[: 18 if n <= 300 else 5]])
+            subject.notice_precision(values)
+            sizes = np.ma.masked_equal(abs(np.nan_to_num(values, posinf=0, neginf=0)), 0)
+            typical[subject.role] = np.ma.filled(np.ma.median(sizes, axis=0), 0)
+        return [
+            Claim(lower, upper, self.low, self.high, np.ones(1), typical[upper.role].reshape(-1, n))
+            for lower, upper in pairwise(chain)
+        ]
+
+    def verdict(self) -> Verdict:
+        if not self.points:
+            where = "at or near the given point" if self.asked else "at any point tried"
+            hint = "" if self.asked else "; pass `at` or `bounds` to say where it is"
+            raised = f" (it raised {self.function.raised})" if self.function.raised else ""
+            return Verdict(None, f"f is not a finite number {where}{raised}{hint}")
+        for claim in self.claims:
+            for x in self.points:
+                asked = any(x is point for point in self.asked)
+                if failure := self.failure(claim, x, asked):
+                    return self.explain(failure if asked else simplify(failure, bool(self.asked)))
+        return self._summary()
+
+    def explain(self, failure: Failure) -> Verdict:
+        return explain(failure, self.points, self.layout)
+
+    def failure(self, whole: Claim, x: Array, asked: bool = False) -> Failure | None:
+        """An entry of the claim that is wrong at `x`. Those that are confirmed are recorded."""
+        accuracies = []
+        for claim, row, column, found in self._comparisons(whole, x):
+            key = (claim.derivative.role, row, column)
+            accuracies.append(math.inf if found is None else found.accuracy)
+            self.best[key] = min(self.best.get(key, math.inf), accuracies[-1])
+            if found is None or not found.wrong:
+                continue
+            # Far out, code that is right still overflows, and not all code says when it has.
+            if not math.isfinite(found.claimed) and not asked and abs(x).max() > 20:
+                continue
+            if failure := isolate(claim, found):
+                return failure
+            self.best[key[0], _BLENDED, -2] = math.inf  # wrong in sum, though in no one entry
+        self.agreeing += whole is self.claims[0] and min(accuracies, default=1) <= DECISIVE
+        return None
+
+    def _comparisons(
+        self, whole: Claim, x: Array
+    ) -> Iterator[tuple[Claim, int, int, Comparison | None]]:
+        rows, n = whole.typical.shape
+        free = self.low < self.high
+        if rows * n <= _ONE_BY_ONE:
+            for row, weights in enumerate(np.eye(rows)):
+                claim = replace(whole, weights=weights)
+                slopes = claim.slopes(x)
+                for column in np.flatnonzero(free).tolist():
+                    yield claim, row, column, claim.compare(x, claim.axis(x, column), slopes)
+            return
+        rng = np.random.default_rng(x.view(np.uint64)[:8])
+        claim = whole
+        if rows > 1:
+            claim = replace(whole, weights=_levelled(whole.typical @ abs(x), rng))
+        slopes = claim.slopes(x)
+        lengths = scales(x, self.low, self.high) * ((self.low < x) & (x < self.high))
+        # The second direction lets a small component count for as much as a large one.
+        for sizes in (np.ones(n), abs(slopes) * lengths):
+            direction = lengths * _levelled(sizes, rng)
+            yield claim, _BLENDED, _BLENDED, claim.compare(x, direction, slopes)
+
+    def _summary(self) -> Verdict:
+        doubtful = [key for key, accuracy in self.best.items() if accuracy > DECISIVE]
+        if not self.best:
+            return Verdict(None, "the bounds leave no variable room to move")
+        if doubtful:
+            raised = self.claims[0].derivative.raised or self.claims[-1].derivative.raised
+            cause = "f is too flat for its size there, too noisy, or not smooth"
+            return Verdict(
+                None,
+                f"differences cannot decide {show_list([*map(self._name, doubtful)], 4)} at the "
+                f"{len(self.points)} points tried: "
+                + (f"yours raised {raised}" if raised else f"{cause}; try other points with `at`"),
+            )
+        digits = min(15, math.floor(-math.log10(max(*self.best.values(), 1e-15))))
+        what = "gradient agrees" if len(self.claims) == 1 else "gradient and the Hessian agree"
+        blended = any(column == _BLENDED for _, _, column in self.best)
+        return Verdict(
+            True,
+            f"the {what} with finite differences at {self.agreeing} points, "
+            f"{'along random directions' if blended else 'in every component'}, "
+            f"to {digits} digits where they are sharpest",
+        )
+
+    def _name(self, key: tuple[str, int, int]) -> str:
+        role, row, column = key
+        if column < 0:
+            return f"the {role} along random directions"
+        if role == "gradient":
+            return f"the component for {self.layout.name(column)}"
+        return f"the Hessian's entry for ({self.layout.name(row)}, {self.layout.name(column)})"
+
+
+def _levelled(sizes: Array, rng: np.random.Generator) -> Array:
+    """Random weights of at most 1 that bring `sizes` to about the same level."""
+    usable = np.isfinite(sizes) & (sizes > 0)
+    level = sizes[usable].min() if usable.any() else 1.0
+    weights = np.maximum(level / np.where(usable, sizes, level), 1e-6)
+    return weights * rng.uniform(0.5, 1, len(sizes)) * rng.choice([-1, 1], len(sizes))
+
+
+def _given_points(at: Any, layout: Layout, low: Array, high: Array) -> list[Array]:
+    several = isinstance(at, list | tuple) and any(isinstance(point, Mapping) for point in at)
+    points = np.array([layout.points(point, "at") for point in (at if several else [at])])
+    if not points.size or not np.isfinite(points).all():
+        raise ValueError("at must hold a point, and only finite numbers")
+    rows = list(points.reshape(-1, layout.size))
+    for x in rows:
+        if not ((low <= x) & (x <= high)).all():
+            raise ValueError(f"at is outside the bounds: {layout.show(x)}")
+    return rows
