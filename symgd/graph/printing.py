@@ -71,7 +71,7 @@ def to_latex(node: Node) -> str | None:
 
 
 def as_math(node: Node) -> Math:
-    """A formula for a report. A long one shows its two ends.
+    """A formula for a report. A long one shows its two ends; one in another alphabet stays text.
 
     >>> from symgd.reading.text import read_formula
     >>> as_math(read_formula("2x").root).text
@@ -79,7 +79,7 @@ def as_math(node: Node) -> Math:
     """
     text = _take(_pieces(node, _text, "()"), LONGEST_SHOWN)
     if len(text) <= LONGEST_SHOWN:
-        return Math(text, lambda: to_latex(node))
+        return Math(text, lambda: to_latex(node) if text.isascii() else None)
     backwards = (piece[::-1] for piece in _pieces(node, _text, "()", direction=-1))
     tail = _take(backwards, LONGEST_SHOWN // 5)[: LONGEST_SHOWN // 5][::-1]
     return Math(f"{text[: LONGEST_SHOWN // 2]} ... {tail}", lambda: None)
@@ -110,6 +110,14 @@ def _take(pieces: Iterator[str], length: int) -> str:
         if length < 0:
             break
     return "".join(taken)
+
+
+def _after_sign(term: Node) -> Piece:
+    """A term that follows + or -. It is bracketed if its first factor has a sign of its own."""
+    first = term
+    while first.op is MUL or first.op is DIV:
+        first = first.args[0]
+    return term, ATOM if first.op is NEG or (first.op is NUMBER and first.data < 0) else PRODUCT
 
 
 def _listed(args: Sequence[Node]) -> list[Piece]:
@@ -161,11 +169,11 @@ def _text(node: Node) -> tuple[int, Sequence[Piece]]:
     if op is SYMBOL or op is ops.PI:
         return ATOM, [node.data if op is SYMBOL else "pi"]
     if op is ADD or op is SUB:
-        return SUM, [(args[0], SUM), " + " if op is ADD else " - ", (args[1], SIGNED)]
+        return SUM, [(args[0], SUM), " + " if op is ADD else " - ", _after_sign(args[1])]
     if op is MUL or op is DIV:
         return PRODUCT, [(args[0], SIGNED), "*" if op is MUL else "/", (args[1], POWER)]
     if op is NEG:
-        return SIGNED, ["-", (args[0], PRODUCT)]
+        return SIGNED, ["-", _after_sign(args[0])]
     if op is POW or op in _REAL_POWERS:
         return POWER, [(args[0], ATOM), "^", *_text_exponent(node)]
     if op is ops.ELEMENT:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from symgd.arithmetic.floats import SCALARS, to_float
-from symgd.graph.nodes import DIV, NUMBER, POW, Node, fold, number
+from symgd.graph.nodes import DIV, NUMBER, POW, Node, Op, fold, number
 from symgd.graph.tape import implementation
 from symgd.report import shorten
 
@@ -45,7 +45,7 @@ class Constants:
 
     def is_zero(self, node: Node) -> bool:
         exact = self._exact.get(node, node)
-        return exact.op is NUMBER and not exact.data
+        return not exact.data if exact.op is NUMBER else self._floats.get(node) == 0
 
     def fault(self, node: Node) -> str | None:
         """Why a new constant is not a real number. Its arguments have been through here."""
@@ -60,15 +60,19 @@ class Constants:
         elif node.op is POW and self.is_zero(node.args[0]) and args[1] < 0:
             return "is a division by zero"
         else:
-            try:
-                value = implementation(node.op, SCALARS)(*args)
-            except OverflowError:
-                value = math.inf
-            except ZeroDivisionError:
-                value = math.inf if node.op is DIV else math.nan
-            except ValueError:
-                value = math.nan
+            value = _float_value(node.op, args)
         if not math.isfinite(value):
             return "is too large for a float" if math.isinf(value) else "is not a real number"
         self._floats[node] = value
         return None
+
+
+def _float_value(op: Op, args: list[float]) -> float:
+    try:
+        return implementation(op, SCALARS)(*args)
+    except OverflowError:
+        return math.inf
+    except ZeroDivisionError:
+        return math.inf if op is DIV else math.nan
+    except ValueError:
+        return math.nan

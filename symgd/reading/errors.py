@@ -16,7 +16,7 @@ class FormulaError(ValueError):
     ...     read_formula("(x + 1^2")
     ... except FormulaError as error:
     ...     print(error)
-    this ( is never closed, at character 1:
+    at character 1, this ( is never closed
         (x + 1^2
         ^
     """
@@ -33,7 +33,7 @@ class FormulaError(ValueError):
         if not quote.strip():
             return self.reason
         indent = " " * sum(map(_width, self._before))
-        return f"{self.reason}, at character {self.position + 1}:\n    {quote}\n    {indent}^"
+        return f"at character {self.position + 1}, {self.reason}\n    {quote}\n    {indent}^"
 
 
 def _one_line(text: str) -> str:

@@ -225,17 +225,15 @@ def _worksheets(data: bytes, source: str, name: str | None) -> dict[str, list[Ro
             visible = [
                 s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible
             ]
+            chosen = visible if name is None else [name]
             return {
-                name: [
-                    (number, [getattr(cell, "value", cell) for cell in cells])  # #DIV/0! is text
-                    for number, cells in enumerate(
-                        book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                            skip_empty_area=False, preserve_errors=True
-                        ),
-                        1,
-                    )
-                ]
-                for name in (visible if name is None else [name])
+                n: _sheet_rows(book.get_sheet_by_name(n, load_merged_cells=False)) for n in chosen
             }
     except CalamineError as error:
         raise ValueError(f"{source} cannot be read as a workbook: {error}") from error
+
+
+def _sheet_rows(sheet: Any) -> list[Row]:
+    grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    # An error such as #DIV/0! has a value, its text. It must not pass for an empty cell.
+    return list(enumerate(([getattr(cell, "value", cell) for cell in row] for row in grid), 1))

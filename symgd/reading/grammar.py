@@ -30,12 +30,10 @@ from symgd.graph.nodes import (
     WHERE,
     ZERO,
     Node,
-    Op,
-    make,
     symbol,
 )
-from symgd.reading.constants import Constants, literal
-from symgd.reading.errors import FormulaError
+from symgd.reading.constants import literal
+from symgd.reading.cursor import NOT_OPERANDS, RELATIONS, Cursor
 from symgd.reading.functions import FUNCTIONS, TRIGONOMETRIC, argument_counts
 from symgd.reading.names import LOG_BASE, MARK, PI, SUBSCRIPT, E
 from symgd.reading.pasted import FRACTION, ROOT, SQUARE_ROOT
@@ -43,27 +41,25 @@ from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, TOO_DEEP, Tokens
 
 Rule: TypeAlias = Generator[Any, Node, Node]
 
-RELATIONS = {"<": "<=", "<=": "<=", ">": ">=", ">=": ">=", "=": "=", "==": "="}
-_NOT_OPERANDS = frozenset([*"+-*/^)]},", "!=", END, *RELATIONS])
 _CONNECTIVES = {MARK + op.name: op for op in (AND, OR, NOT)}
 _EULER, _PI = ops.EXP(1), ops.PI()
 
 
-class Parser:
-    """Reads expressions from `tokens`, whose names are resolved; `k` is the next word."""
+class Parser(Cursor):
+    """Reads expressions from tokens whose names are resolved."""
 
     def __init__(self, tokens: Tokens, capital_e_is_declared: bool) -> None:
-        self.tokens, self.words, self.k = tokens, tokens.words, 0
+        super().__init__(tokens)
         self.capital_e_is_declared = capital_e_is_declared
-        self.constants = Constants()
-        self.in_bars = False
+        self.bar_may_have_opened = False
 
     def expression(self) -> Node:
         """Read up to the end, or up to a relation."""
-        stack, value = [self._sum()], None
+        stack = [self._sum()]
+        value: Any = None  # what the last rule gave, or None to start a new one
         while stack:
             try:
-                stack.append(stack[-1].send(value))  # type: ignore[arg-type]
+                stack.append(stack[-1].send(value))
                 value = None
             except StopIteration as finished:
                 stack.pop()
@@ -72,7 +68,7 @@ class Parser:
                 raise self._error(TOO_DEEP)
         if self.words[self.k] != END and self.words[self.k] not in RELATIONS:
             raise self._unexpected()
-        assert value is not None
+        assert isinstance(value, Node)
         return value
 
     def _sum(self) -> Rule:
@@ -129,17 +125,9 @@ class Parser:
             return -node if node.op is NUMBER else self._apply(NEG, start, node)
         return node
 
-    def _number(self, word: str) -> Node:
-        try:
-            node = literal(word)
-        except ArithmeticError as error:
-            raise self._error(str(error)) from None
-        self.k += 1
-        return node
-
     def _operand(self, word: str) -> Rule:
         first = self.k
-        if word in _NOT_OPERANDS:
+        if word in NOT_OPERANDS:
             raise self._missing_operand()
         self.k += 1
         if word in CLOSERS or word == "|":
@@ -160,20 +148,14 @@ class Parser:
 
     def _enclosed(self, opener: int) -> Rule:
         outside, self.in_bars = self.in_bars, self.words[opener] == "|"
+        could_close = self.words[self.k] in "+-" and self.words[opener - 1] not in "+-*/^([{,"
+        if self.in_bars and self.bar_may_have_opened and could_close:  # |2|x| - 1|
+            raise self._error("these bars pair up in two ways; write abs(...)", opener)
         inner = yield self._sum()
         self._close(opener)
-        self.in_bars = outside
+        closed_bars, self.in_bars = self.in_bars, outside
+        self.bar_may_have_opened |= closed_bars and self._at_operand()
         return inner
-
-    def _close(self, opener: int) -> None:
-        bracket, word = self.words[opener][-1], self.words[self.k]
-        if word == END:
-            raise self._error(f"this {bracket} is never closed", opener)
-        if word != CLOSERS.get(bracket, "|"):
-            if word in CLOSERS.values():
-                raise self._error(f"this {word} cannot close the {bracket} before it")
-            raise self._unexpected()
-        self.k += 1
 
     def _power(self, base: Node, first: int) -> Rule:
         caret = self.k
@@ -240,11 +222,11 @@ class Parser:
             radicand = yield from self._latex_argument()
         else:
             radicand = yield self._factor()
-            if is_name(self.words[self.k]) or self.words[self.k] == PI:
-                if self._glued() or not radicand.constant:
-                    sign, inner = self.tokens.quote(first, start), self._since(start)
-                    rest = yield from self._next_factor()
-                    raise self._two(f"{sign}({inner}*{rest})", f"{sign}({inner})*{rest}", first)
+            runs_on = is_name(self.words[self.k]) or self.words[self.k] == PI
+            if runs_on and (self._glued() or not radicand.constant):
+                sign, inner = self.tokens.quote(first, start), self._since(start)
+                rest = yield from self._next_factor()
+                raise self._two(f"{sign}({inner}*{rest})", f"{sign}({inner})*{rest}", first)
         if degree is None:
             return self._apply(ops.SQRT, first, radicand)
         exponent = self._apply(DIV, first, ONE, degree)
@@ -300,7 +282,7 @@ class Parser:
     def _bare_argument(self, name: str, first: int) -> Rule:
         """An argument with no brackets: the adjacent product, up to the next function."""
         start = self.k
-        if self.words[start] in _NOT_OPERANDS and self.words[start] != "-":
+        if self.words[start] in NOT_OPERANDS and self.words[start] != "-":
             raise self._error(f"{name} needs an argument; to use it as a name, declare it", first)
         argument = yield from self._factor()
         if self.words[start] == "|" or self.words[start] == MARK + "abs":
@@ -366,63 +348,10 @@ class Parser:
         compare = LESS_EQUAL if "=" in relation else LESS
         return compare(left, right) if "<" in relation else compare(right, left)
 
-    def _apply(self, op: Op, first: int, *args: Node) -> Node:
-        """Build a node, which stands for the words from `first` to here."""
-        if op is DIV and args[1].constant and self.constants.is_zero(args[1]):
-            raise self._error(f"{self._since(first)} is a division by zero", first)
-        node = make(op, args)
-        return self._checked(node, first) if node.constant else node
-
-    def _checked(self, node: Node, first: int) -> Node:
-        if node.constant and (fault := self.constants.fault(node)):
-            raise self._error(f"the constant {self._since(first)} {fault}", first)
-        return node
-
-    def _at_operand(self) -> bool:
-        word = self.words[self.k]
-        return word not in _NOT_OPERANDS and not (word == "|" and self.in_bars)
-
-    def _check_adjacent(self) -> None:
-        """A number may follow a bracket, but not a number or a name."""
-        if self.words[self.k][0] in DIGITS and self.words[self.k - 1] not in ")]}|":
-            raise self._error("an operator is missing before this number")
-
-    def _glued(self) -> bool:
-        return self.tokens.glued(self.k)
-
-    def _since(self, first: int) -> str:
-        return self.tokens.quote(first, self.k)
-
     def _next_factor(self) -> Generator[Any, Node, str]:
         start = self.k
         yield self._factor()
         return self._since(start)
-
-    def _error(self, reason: str, k: int | None = None) -> FormulaError:
-        return self.tokens.error(reason, self.k if k is None else k)
-
-    def _two(self, one: str, other: str, k: int) -> FormulaError:
-        return self._error(f"this may be {one} or {other}; write the one you mean", k)
-
-    def _missing_operand(self) -> FormulaError:
-        word, before = self.words[self.k], self.words[self.k - 1] if self.k else ""
-        if word != END:
-            return self._error(f"a number or a name is missing before this {word}")
-        if not before:
-            return self._error("the formula is empty")
-        return self._error(f"this {self._since(self.k - 1)} has nothing after it", self.k - 1)
-
-    def _unexpected(self) -> FormulaError:
-        before, word, after = self.words[self.k - 1 : self.k + 2]
-        if word == "," and before[0] in DIGITS and after[0] in DIGITS:
-            whole, part = before[:40], after[:40]
-            thousands = f" or {whole}{part}" * (len(part) == 3)
-            return self._error(f"a number cannot hold a comma; write {whole}.{part}{thousands}")
-        if word == ",":
-            return self._error("a comma belongs only between the arguments of a function")
-        if word in CLOSERS.values():
-            return self._error(f"this {word} closes nothing")
-        return self._error(f"{word} makes a comparison, which is not a quantity")
 
 
 def _is_function(word: str) -> bool:

@@ -4,8 +4,10 @@ Afterwards a word that starts with a letter is a variable. Functions and constan
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from symgd.graph.spelling import GREEK
 from symgd.reading.errors import FormulaError
@@ -18,13 +20,16 @@ MARK = "\\"
 E, PI, LOG_BASE = MARK + "e", MARK + "pi", MARK + "log_"
 SUBSCRIPT = "#["  # the bracket of x[i + 1], as against one that groups
 LONGEST_PRODUCT = 64  # letters; a longer name is never split
+LONGEST_SUBSCRIPT = 100  # words; no more are looked at to tell a subscript from a factor
 
 _XYZ = frozenset("xyz")
 _CONNECTIVES = {"and", "or", "not"}
 _KEYWORDS = {"for", "in", "if", "else", "is", "import", "def", "return", "while", "mod"}
 _ANY_FUNCTION = "|".join(sorted(FUNCTIONS.keys() - NEED_BRACKETS, key=len, reverse=True))
 _GLUED = re.compile(rf"([xyz]*)({_ANY_FUNCTION})([0-9]*[xyz]+)")
-_BEFORE_FUNCTION = re.compile(rf"([xyz]+)({_ANY_FUNCTION}|gamma)")
+_GLUED_TO_NUMBER = re.compile(rf"({_ANY_FUNCTION})([0-9]+)")
+_BEFORE_FUNCTION = re.compile(rf"([xyz]+|[A-Za-z])({_ANY_FUNCTION}|gamma)")
+_ORDINARY = re.compile(r"[A-Za-df-z]|[A-Za-z]_?[0-9]+")  # a variable, unless a bracket follows
 _NUMBERED = re.compile(r"[A-Za-z]+_?[0-9]+")
 
 
@@ -44,29 +49,34 @@ class Names:
         self.declared = self.chosen.union(columns)
 
     def resolve(self) -> Tokens:
-        words, starts = [], []
-        resume = 0
-        for k, (word, start) in enumerate(zip(self.words, self.tokens.starts, strict=True)):
-            if k < resume:
-                continue
-            if is_name(word) and (len(word) > 1 or not self._is_plain_letter(word, k)):
-                pieces, resume = self._read(word, k)
+        old, words, starts, done = self.tokens, [], [], 0
+        for k in self._doubtful():
+            if k >= done:
+                words += old.words[done:k]
+                starts += old.starts[done:k]
+                pieces, done = self._read(old.words[k], k)
+                start = old.starts[k]
                 for piece in pieces:
                     words.append(piece)
-                    starts.append(min(start, self.tokens.starts[resume] - 1))
+                    starts.append(min(start, old.starts[done] - 1))
                     start += len(piece.lstrip(MARK))
-            else:
-                words.append(word)
-                starts.append(start)
-        return Tokens(self.tokens.plain, words, starts)
+        return Tokens(old.plain, words + old.words[done:], starts + old.starts[done:])
 
-    def _is_plain_letter(self, letter: str, k: int) -> bool:
-        return letter in _XYZ and self.words[k + 1] not in "([" and self.tokens.plain.text.isascii()
+    def _doubtful(self) -> list[int]:
+        """The places of the names that may be anything but one variable."""
+        names = set(filter(is_name, set(self.words)))
+        has_greek = not self.tokens.plain.text.isascii()
+        odd = names if has_greek else {name for name in names if not _ORDINARY.fullmatch(name)}
+        return [
+            k
+            for k, (word, after) in enumerate(pairwise(self.words))
+            if word in names and (word in odd or after in "([")
+        ]
 
     @cached_property
     def alone(self) -> set[str]:
         """Names that are declared, or are somewhere a whole word that is not being called."""
-        pairs = zip(self.words, self.words[1:], strict=False)
+        pairs = pairwise(self.words)
         return self.declared | {word for word, after in pairs if after != "(" or word in _XYZ}
 
     @cached_property
@@ -139,14 +149,14 @@ class Names:
             return MARK + name
         if word == "log_" or (after == "(" and word in _CONNECTIVES and "where" in self.words):
             return MARK + word
+        if word == "LOG" and _starts_argument(after):
+            return MARK + word
         if self._is_call(word, after):
-            return MARK + ("LOG" if word == "LOG" else word.lower())
+            return MARK + word.lower()
         if word == "Γ" and after == "(":
             return MARK + "gamma"
         if word.lower() in FUNCTIONS and word.lower() not in NEED_BRACKETS:
-            has_argument = is_name(after) or after[0] in DIGITS or after in "[{|"
-            if word.islower() or (has_argument and word != "LOG"):
-                return MARK + word.lower()
+            return MARK + word.lower() if word.islower() or _starts_argument(after) else None
         return None
 
     def _refuse_code(self, word: str, k: int) -> None:
@@ -171,18 +181,21 @@ class Names:
                 return numbered
         if len(word) <= 3 and word.isalpha() and (pieces := self._letters(word, k, after)):
             if self.has_star:
-                raise self._name_or_product(word, word, k)
+                raise self._name_or_product(word, k)
             return pieces
-        if (call := _BEFORE_FUNCTION.fullmatch(word)) and after != "^" and after in CLOSERS:
+        call = _BEFORE_FUNCTION.fullmatch(word)
+        if call and _XYZ.issuperset(call[1]) and _starts_argument(after):
             return [*call[1], MARK + call[2]]
-        if glued := _GLUED.fullmatch(word) or (call and is_name(after) and call):
-            argument = after if glued is call else glued[3]
-            likely = "*".join([*glued[1], f"{glued[2]}({shorten(argument, 40)})"])
+        if likely := _glued_meaning(word, after):
             raise self._error(f"{word} probably means {likely}; write that, or declare {word}", k)
-        if len(word) == 2 and word.isalpha() and word not in GREEK.values() and after != "(":
-            if word[1] in self.in_use or (word[1] in _XYZ and not self.has_star):
-                raise self._name_or_product(word, word, k)
+        if len(word) == 2 and after != "(" and self._ends_in_variable(word):
+            raise self._name_or_product(word, k)
         return [word]
+
+    def _ends_in_variable(self, pair: str) -> bool:
+        if not pair.isalpha() or pair in GREEK.values():
+            return False
+        return pair[1] in self.in_use or (pair[1] in _XYZ and not self.has_star)
 
     def _letters(self, word: str, k: int, after: str) -> list[str] | None:
         """Two or three letters as a product, if each is known: `ab`, `xe^x`."""
@@ -234,13 +247,15 @@ class Names:
     def _indexed(self, word: str, bracket: int) -> tuple[list[str], int] | None:
         """`x[0]` or `x[i+1]`; None where the bracket only groups."""
         name = word.translate(SPELL_GREEK)
-        if name not in self.stems and (name in FUNCTIONS or name in ("pi", "e")):
+        if name not in self.stems and (name.lower() in FUNCTIONS or name in ("pi", "e")):
             return None
         inside = list(_inside(self.words, bracket))
         end = bracket + len(inside) + 2
         whole = len(inside) == 1 and inside[0].isdigit() and self.words[end - 1] == "]"
         if not whole and not self._is_subscript(name, bracket, inside):
             return None
+        if "," in inside and "(" not in inside:
+            raise self._error("an array has one index", bracket)
         if self.words[end : end + 1] == ["["] and self.tokens.glued(end):
             raise self._error("an array has one index; for a product, write *", end)
         pieces = [name]
@@ -252,7 +267,7 @@ class Names:
 
     def _is_subscript(self, name: str, bracket: int, inside: list[str]) -> bool:
         names = [word.translate(SPELL_GREEK) for word in inside if is_name(word)]
-        bound = {n for n in names if any(bracket in body for body in self.indices.get(n, ()))}
+        bound = {n for n in names if _covers(self.indices.get(n, []), bracket)}
         free = [n for n in names if n not in bound and n not in self.constants]
         if not self.tokens.glued(bracket) and not bound:
             return False
@@ -265,27 +280,44 @@ class Names:
         return not free and all(word.isdigit() for word in inside if word[0] in DIGITS)
 
     def _unknown_function(self, word: str, k: int) -> FormulaError:
-        hint = (
-            suggestion(word.rpartition(".")[2], FUNCTIONS)
-            .rstrip("?")
-            .replace("did you mean", "try")
-        )
+        hint = suggestion(word.rpartition(".")[2], FUNCTIONS.keys() - NEED_BRACKETS | {"gamma"})
         word = shorten(word, 40)
-        product = "" if "." in word else f"; for a product, write {word}*(...)"
-        return self._error(f"{word} is an unknown function{hint}{product}", k)
+        product = "" if "." in word else f" (a product is written {word}*(...))"
+        return self._error(f"{word} is an unknown function{product}{hint}", k)
 
-    def _name_or_product(self, word: str, letters: str, k: int) -> FormulaError:
-        product = "*".join(letters)
+    def _name_or_product(self, word: str, k: int) -> FormulaError:
+        product = "*".join(word)
         return self._error(f"{word} may be one name or {product}; write the * or declare {word}", k)
 
     def _error(self, reason: str, k: int) -> FormulaError:
         return self.tokens.error(reason, k)
 
 
+def _starts_argument(word: str) -> bool:
+    return is_name(word) or word[0] in DIGITS or word in "([{|"
+
+
+def _glued_meaning(word: str, after: str) -> str | None:
+    """What `xlnx`, `ln2` or the `rcos` of `rcosθ` was probably meant to be."""
+    calls = _GLUED.findall(word)
+    if calls and "".join(map("".join, calls)) == word:
+        return "*".join(factor for xs, f, x in calls for factor in (*xs, f"{f}({x})"))
+    if (call := _GLUED_TO_NUMBER.fullmatch(word)) and (call[1] in ("ln", "sqrt") or is_name(after)):
+        return f"{call[1]}({call[2]}{after[:40] * is_name(after)})"
+    if (call := _BEFORE_FUNCTION.fullmatch(word)) and is_name(after):
+        return f"{call[1]}*{call[2]}({after[:40]})"
+    return None
+
+
+def _covers(bodies: list[range], k: int) -> bool:
+    place = bisect_right(bodies, k, key=lambda body: body.start)
+    return place > 0 and k in bodies[place - 1]
+
+
 def _inside(words: list[str], bracket: int) -> Iterator[str]:
     """The words between a bracket and its partner."""
     depth = 1
-    for k in range(bracket + 1, len(words) - 1):
+    for k in range(bracket + 1, min(bracket + LONGEST_SUBSCRIPT, len(words) - 1)):
         depth += NESTING.get(words[k], 0)
         if depth == 0:
             return
@@ -304,5 +336,8 @@ def _sum_indices(words: list[str]) -> dict[str, list[range]]:
         elif opened and word == "," and (start := opened[-1]) is not None:
             opened[-1] = None
             if is_name(words[k + 1]):
-                bodies.setdefault(words[k + 1].translate(SPELL_GREEK), []).append(range(start, k))
+                known = bodies.setdefault(words[k + 1].translate(SPELL_GREEK), [])
+                while known and known[-1].start > start:  # inside this one
+                    known.pop()
+                known.append(range(start, k))
     return bodies

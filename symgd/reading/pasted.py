@@ -64,7 +64,8 @@ _COMMANDS = {
         "lceil": " ceil(",
         "rvert rfloor rceil }": ")",
         "{": "(",
-        "left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr !": BREAK,
+        "left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr": "",
+        "!": BREAK,
         ", ; : quad qquad displaystyle textstyle": " ",
         "varepsilon": "ε",
         "vartheta": "θ",
@@ -88,7 +89,7 @@ _PIECE = re.compile(
     |(?P<bar>\\(?:left|right|[bB]igg?[lr])\s*\|)
     |(?P<root>\\sqrt\s*(?=\[))
     |\\(?P<command>[A-Za-z]+|.?)
-    |[^\x00-\x7f]""",
+    |\w[\u0300-\u036f]+|[^\x00-\x7f]""",
     re.VERBOSE,
 )
 _DELIMITERS = {"$$": "$$", "$": "$", r"\[": r"\]", r"\(": r"\)"}
@@ -154,7 +155,8 @@ def _respell_piece(match: re.Match[str]) -> str:
             return f"({whole}{_characters(piece)})"
         case "styled":
             name = _command(piece[1:]) if piece[0] == "\\" else _characters(piece)
-            return f" {name} " if name in FUNCTIONS else BREAK + name
+            subscripted = match.string.startswith("_", match.end())
+            return f" {name} " if name in FUNCTIONS else BREAK + name + BREAK * (not subscripted)
         case "bar":
             return " abs(" if "l" in piece else ")"
         case "root":
@@ -167,14 +169,14 @@ def _respell_piece(match: re.Match[str]) -> str:
 def _command(name: str) -> str:
     if name in _COMMANDS:
         return _COMMANDS[name]
-    if name in FUNCTIONS:
-        return f" {name}"
+    if name in FUNCTIONS and name != "sum":
+        return " log" if name == "log" else f" {name}{BREAK}"  # \log10 is one name
     hint = "; write sum(x[i]^2, i, 0, 9)" if name == "sum" else ""
     raise FormulaError(f"the LaTeX command \\{name[:40]} is not known{hint}")
 
 
 def _characters(text: str) -> str:
-    return "".join(map(_character, text))
+    return "".join(map(_character, unicodedata.normalize("NFC", text)))
 
 
 def _character(character: str) -> str:
@@ -196,6 +198,8 @@ def canonical_name(name: str) -> str:
     >>> canonical_name("θ"), canonical_name("x₁"), canonical_name("x_{1}")
     ('theta', 'x_1', 'x_1')
     """
+    if name.isascii() and name.isidentifier():
+        return name
     try:
         return respell(name).text.replace(BREAK, "").translate(SPELL_GREEK)
     except FormulaError:

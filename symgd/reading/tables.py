@@ -151,7 +151,7 @@ class Table:
         """Empty the cell of a closing row called Total or Mean, once it is seen to be that."""
         for k in self._summary_rows:
             above = values[: self._summary_rows[0]]
-            total, count = np.nansum(above), max(np.count_nonzero(~np.isnan(above)), 1)
+            total, count = np.nansum(above), max(int(np.isfinite(above).sum()), 1)
             if not (
                 math.isnan(values[k])
                 or np.isclose(values[k], [total, total / count], 1e-3, 0).any()
@@ -200,7 +200,7 @@ def read_table(source: Any, *, wanted: Collection[str] = (), sheet: str | None =
         keys = list(source.columns)
     else:
         raise ValueError(
-            f"data is a path, a mapping of names to columns or a data frame, not {type(source).__name__}"
+            f"data is a path, a mapping of columns or a data frame, not {type(source).__name__}"
         )
     names = [cell_text(key) for key in keys]
     columns = [_column(source[key], name) for key, name in zip(keys, names, strict=True)]
@@ -213,7 +213,7 @@ def read_table(source: Any, *, wanted: Collection[str] = (), sheet: str | None =
 
 def _column(given: Any, name: str) -> Any:
     if np.ma.isMaskedArray(given):
-        given = np.where(np.ma.getmaskarray(given), None, given.data)
+        given = given.tolist()  # None where masked
     is_mixed = isinstance(given, list | tuple) and {*map(type, given)} - {float, int}
     column = np.asarray(given, dtype=object if is_mixed else None)
     if column.ndim != 1:

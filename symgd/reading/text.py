@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from symgd.graph.nodes import SYMBOL, Node, symbol, walk
+from symgd.reading.cursor import RELATIONS
 from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS
-from symgd.reading.grammar import RELATIONS, Parser
+from symgd.reading.grammar import Parser
 from symgd.reading.names import Names
 from symgd.reading.pasted import canonical_name
 from symgd.reading.tokens import END, Tokens, is_name, tokenize

@@ -22,7 +22,7 @@ _GREEK = "".join(GREEK)
 _TOKEN = re.compile(
     rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},|<>={FRACTION}{ROOT}{SQUARE_ROOT}]
     |\.?[0-9][0-9.]*(?:[eE][-+]?[0-9][0-9.]*)?
-    |log_(?=[({BREAK}0-9]|\w\()
+    |log_(?=[({BREAK}]|\w\(|[0-9]+(?:{BREAK}|\s*\(|\s+\w|[xyz]\b))
     |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
     |[{_GREEK}](?:_[0-9]+|_[^\W{_GREEK}]+|(?<!π)[0-9]+)?)""",
     re.VERBOSE,
@@ -50,7 +50,8 @@ class Tokens:
 
     def glued(self, k: int) -> bool:
         """Whether word `k` follows the one before with no space."""
-        return k > 0 and not self.plain.text[self.starts[k] - 1].isspace()
+        before = self.plain.text[max(self.starts[k] - 4, 0) : self.starts[k]]
+        return not before.rstrip(BREAK)[-1:].isspace()
 
     def quote(self, first: int, end: int) -> str:
         """The text from word `first` up to word `end`."""
@@ -91,6 +92,7 @@ def _check_depth(text: str) -> None:
 
 def _stray_character(plain: Plain, parts: list[str], ends: list[int]) -> FormulaError:
     k, stray = next((k, m) for k in range(0, len(parts), 2) if (m := _STRAY.search(parts[k])))
-    advice = f"; {_ADVICE[stray[0]]}" if stray[0] in _ADVICE else ""
     position = ends[k] - len(parts[k]) + stray.start()
+    ends_sentence = plain.text[position:].strip() in (".", ";", ":")
+    advice = f"; {_ADVICE[stray[0]]}" if stray[0] in _ADVICE and not ends_sentence else ""
     return plain.error(f"the character {stray[0]} has no meaning here{advice}", position)
