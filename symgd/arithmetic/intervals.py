@@ -1,7 +1,7 @@
 """Interval arithmetic on batches of boxes, rounded outward.
 
 An interval holds the exact real value of a formula at every point of a box where it is defined.
-This rests on IEEE 754 for + - * /, and on library functions being right to within the margins below.
+This rests on IEEE 754 for + - * /, and on library functions being right within the margins below.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import ARRAYS, EPSILON, Array, to_float
 from symgd.graph import ops
-from symgd.graph.nodes import EQUAL, NUMBER, WHERE, Node, Op, walk
+from symgd.graph.nodes import EQUAL, LOG, NUMBER, WHERE, Node, Op, walk
 from symgd.graph.tape import Arithmetic, Tape, evaluator, implementation
 
 NUMPY_MARGIN = 16 * EPSILON  # relative error allowed to exp, sin, pow and the like
@@ -163,8 +163,9 @@ def _reciprocal(x: Interval) -> Interval:
 
 def _absolute(x: Interval) -> Interval:
     reach = np.empty_like(x.reach)
-    np.minimum(np.minimum(*x.reach), 0.0, out=reach[0])
-    np.maximum(*x.reach, out=reach[1])
+    down, up = x.reach
+    np.minimum(np.minimum(down, up), 0.0, out=reach[0])
+    np.maximum(down, up, out=reach[1])
     return Interval(reach, x.state)
 
 
@@ -304,7 +305,7 @@ def _x_log_x(x: Interval) -> Interval:
 
 
 # Taken apart, x*log(x) is 0 times infinity at 0, and has no bound on a box that touches it.
-X_LOG_X = Op("x_log_x", (lambda y, x: 1 + ops.LOG(x),))
+X_LOG_X = Op("x_log_x", (lambda y, x: 1 + LOG(x),))
 
 _RULES: dict[str, Callable[..., Any]] = {
     "add": add,

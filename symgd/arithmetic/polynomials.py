@@ -15,7 +15,7 @@ LONGEST_NUMBER = 400  # bits
 
 
 class Polynomial(NamedTuple):
-    """The sum of `terms`, over `scale`. A term's key lists its variables' places: xy² is 0, 1, 1."""
+    """The sum of `terms`, over `scale`. A term's key lists its variables: x*y is (0, 1)."""
 
     terms: dict[tuple[int, ...], int]
     scale: int = 1

@@ -40,9 +40,10 @@ def joined(parts: Sequence[Boxes]) -> Boxes:
     return Boxes(*[np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)])
 
 
-def cut(low: Array, high: Array, weight: Array, cuts: int) -> tuple[Array, Array]:
+def cut(boxes: Boxes, cuts: int) -> tuple[Array, Array]:
     """Cut each box into 2^cuts pieces, each time halving the side that has the most weight."""
-    weight, halvings = weight.copy(), np.zeros(low.shape, dtype=np.int64)
+    low, high, weight = boxes.low, boxes.high, boxes.weight.copy()
+    halvings = np.zeros(low.shape, dtype=np.int64)
     columns = np.arange(low.shape[1])
     for _ in range(cuts):
         side = weight.argmax(axis=0), columns
@@ -65,6 +66,14 @@ def feasible_value(root: Interval, *constraints: Interval) -> Array:
     return np.where(sure, root.high, np.inf)
 
 
+def maybe_feasible(root: Interval, *constraints: Interval) -> Any:
+    """False where the root is surely undefined, or a constraint is surely broken."""
+    maybe = np.full(root.high.shape, root.state < UNDEFINED)
+    for constraint in constraints:
+        maybe &= (constraint.state < UNDEFINED) & (constraint.low <= 0)
+    return maybe
+
+
 class Bounder:
     """Bounds the first of `roots` on parts of a box, where all the others are at most 0."""
 
@@ -81,6 +90,20 @@ class Bounder:
         parts = [self._bound(low[:, batch], high[:, batch], best) for batch in batches]
         return parts[0] if len(parts) == 1 else joined(parts)
 
+    def inward(self, x: Array) -> Array:
+        """A short step that lowers each constraint on which x lies, and keeps x on its faces."""
+        column = x[:, None]
+        outputs = self._with_slopes(column, column)
+        values = np.array([value.high[0] for value in outputs[1 : self._count]])
+        normals = np.array([slope.high[0] for slope in outputs[self._count + len(x) :]])
+        size = np.minimum(self._range, np.maximum(1, np.abs(column)))
+        size *= np.minimum(column - self._low, self._high - column) > 1e-12 * size
+        normals = normals.reshape(-1, len(x)) * size.T
+        lengths = np.linalg.norm(normals, axis=1)
+        active = (values > -1e-6 * lengths) & (lengths > 0) & (lengths < np.inf)
+        step = np.linalg.pinv(normals[active] / lengths[active, None]).sum(axis=1)
+        return -1e-3 * size[:, 0] * step  # type: ignore[no-any-return]
+
     def _bound(self, low: Array, high: Array, best: float) -> Boxes:
         # A little beyond each box, so that a kink, jump or edge on its very face is seen.
         margin = EPSILON * np.maximum(np.abs(low), np.abs(high)) + 1e-300
@@ -88,9 +111,7 @@ class Bounder:
             np.maximum(low - margin, self._low), np.minimum(high + margin, self._high)
         )
         root, *constraints = values = outputs[: self._count]
-        keep = (root.low <= best) & (root.state < UNDEFINED)
-        for constraint in constraints:
-            keep &= (constraint.low <= 0) & (constraint.state < UNDEFINED)
+        keep = (root.low <= best) & maybe_feasible(*values)
         slopes = _slopes(values, outputs[self._count :])
 
         # On a slope, a minimizer lies on the lowest face, and only if that is an outer one.
@@ -181,7 +202,7 @@ def _pivot(low: Array, high: Array, slope: Array) -> Array:
     """The point about which the mean-value bound is highest (Baumann's centre)."""
     down, up = np.maximum(slope, 0.0)
     share = np.where(down + up > 0, 1 / (1 + up / down), 0.5)
-    return np.minimum(low + np.where(share >= 0, share, 0.5) * (high - low), high)  # type: ignore[no-any-return]
+    return np.minimum(low + np.where(share >= 0, share, 0.5) * (high - low), high)
 
 
 def _least(value: Interval, slope: Interval, steps: Interval) -> Array:

@@ -1,4 +1,4 @@
-"""Proofs that a local minimum is the global one, for the few kinds of formula where that is cheap."""
+"""Proofs that a local minimum is the global one, for the kinds of formula where that is cheap."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ import numpy as np
 from symgd.arithmetic.floats import Array, on_scalars, to_float
 from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, constant_interval
 from symgd.arithmetic.polynomials import Polynomial, expand, has_real_root, least_of_quadratic
-from symgd.graph.nodes import ADD, DIV, MUL, NEG, NUMBER, ONE, POW, SUB, ZERO, Node
+from symgd.graph.nodes import MUL, NUMBER, ONE, POW, ZERO, Node
 from symgd.graph.ops import ABS, EVEN_POWER, HYPOT, SQRT
 from symgd.graph.tape import Tape
+from symgd.methods.tightening import weighted_terms
 
 TOLERANCE = 1e-8
 MOST_TERMS = 200  # of a sum of even powers
@@ -71,37 +72,28 @@ def _even_powers(root: Node, inputs: Sequence[Node], x: list[float]) -> tuple[fl
         return None
     # A term that is merely scaled down has not reached zero: it must be far larger close by.
     if any(here):
-        _, *beside = evaluate([v + 0.618 / (1.3 + k % 7) * (abs(v) + 1) for k, v in enumerate(x)])
+        _, *beside = evaluate(
+            [v + 0.618 / math.sqrt(k + 2) * (abs(v) + 1) for k, v in enumerate(x)]
+        )
         if not all(a <= TOLERANCE * b for a, b in zip(here, beside, strict=True)):
             return None
-    kind = "even powers" if all(term.op is POW for term in terms) else "terms, never negative,"
+    kind = (
+        "even powers" if all(term.op in (POW, MUL) for term in terms) else "terms, never negative,"
+    )
     return least, f"a sum of {kind} that reaches zero"
 
 
 def _terms(root: Node) -> tuple[Node, list[Node]] | None:
     """The constant and terms of a sum whose terms are never negative and have positive weights."""
-    constant, terms, stack = ZERO, [], [(ONE, root)]
-    for _ in range(4 * MOST_TERMS):
-        if not stack:
-            return constant, terms
-        weight, node = stack.pop()
-        op, args = node.op, node.args
-        if node.constant:
-            constant = node * weight if constant is ZERO else ADD(constant, node * weight)
-        elif op is ADD or op is SUB:
-            stack += (weight, args[0]), (weight if op is ADD else -weight, args[1])
-        elif op is NEG:
-            stack.append((-weight, args[0]))
-        elif op is MUL and (args[0].constant or args[1].constant):
-            factor, rest = args if args[0].constant else args[::-1]
-            stack.append((weight * factor, rest))
-        elif op is DIV and args[1].constant:
-            stack.append((weight / args[1], args[0]))
-        elif _never_negative(node) and (weight is ONE or (_least(weight) or 0) > 0):
-            terms.append(node)
+    constant, terms = ZERO, []
+    for weight, term in weighted_terms(root, 3 * MOST_TERMS):
+        if term.constant:
+            constant += weight * term
+        elif _never_negative(term) and (weight is ONE or (_least(weight) or 0) > 0):
+            terms.append(term)
         else:
-            break
-    return None
+            return None
+    return constant, terms
 
 
 def _never_negative(node: Node, depth: int = 4) -> bool:
@@ -156,7 +148,7 @@ def _below_well(polynomial: Polynomial, x: float) -> Fraction:
     value, slope, bend, *_ = *polynomial.taylor(x, 3), Fraction(0)
     # A Newton step would gain a quarter of this; in a flat well the true gain is under a half.
     depth = slope * slope / bend if bend > 0 else Fraction(0)
-    depth = min(depth, Fraction(max(1, abs(value)), 2**28))
+    depth = min(depth, max(Fraction(1), abs(value)) / 2**28)
     depth += Fraction(
         min(filter(None, map(abs, polynomial.terms.values()))), polynomial.scale << 200
     )

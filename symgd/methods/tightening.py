@@ -1,16 +1,18 @@
-"""Rewrites that keep a formula's value and make its intervals narrower."""
+"""Rewrites that keep a formula's value and make it easier to bound."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, X_LOG_X, Interval, constant_interval
+from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, X_LOG_X, constant_interval
 from symgd.graph.nodes import (
     ADD,
     DIV,
     LOG,
     MUL,
     NEG,
+    ONE,
     POW,
     SUB,
     WHERE,
@@ -20,11 +22,11 @@ from symgd.graph.nodes import (
     rewrite,
     walk,
 )
-from symgd.graph.ops import EXP, LOG1P, LOG2
+from symgd.graph.ops import EXP, LOG1P, LOG2, MAX, MIN, SIN
 
 
 def tighten(roots: Sequence[Node]) -> list[Node]:
-    """Join the uses of one value in x*x, x*log(x) and x^x, which intervals take as independent."""
+    """Join the two uses of x in x*x, x*log(x), x^x and sin(x)/x, which intervals keep apart."""
     return rewrite(roots, _tight)
 
 
@@ -33,14 +35,13 @@ def _tight(node: Node, args: tuple[Node, ...]) -> Node:
     if node.op is POW and a is b:
         # Below zero it is defined at whole numbers only, and is left as it is.
         return WHERE(a >= 0, EXP(X_LOG_X(a)), POW(a, a))
-    if node.op is MUL:
-        for left, right in (a, b), (b, a):
-            if (product := _product(left, right)) is not None:
-                return product
-            if left.op is NEG and (product := _product(left.args[0], right)) is not None:
-                return NEG(product)
-            if left.op is MUL and (product := _product(left.args[1], right)) is not None:
-                return MUL(left.args[0], product)
+    if node.op is MUL or node.op is DIV:
+        join = _product if node.op is MUL else _quotient
+        for left, right in [(a, b), (b, a)] if node.op is MUL else [(a, b)]:
+            if (joined := join(left, right)) is not None:
+                return joined
+            if left.op in (NEG, MUL) and (joined := join(left.args[-1], right)) is not None:
+                return left.op(*left.args[:-1], joined)
     return rebuild(node, args)
 
 
@@ -49,35 +50,73 @@ def _product(a: Node, b: Node) -> Node | None:
         return POW(a, 2)
     if b.op in (LOG, LOG2) and b.args[0] is a:
         return X_LOG_X(a) if b.op is LOG else X_LOG_X(a) / LOG(2)
-    if b.op is LOG1P and a in (1 + b.args[0], b.args[0] + 1, SUB(1, -b.args[0])):
-        return X_LOG_X(a)
-    return None
+    return X_LOG_X(a) if b.op is LOG1P and a in (1 + b.args[0], b.args[0] + 1) else None
 
 
-def split_constant(root: Node) -> tuple[Node, Interval]:
-    """A formula as the sum of a part that varies and of its added constant."""
-    parts: dict[Node, tuple[Node, Node]] = {}
-    for node in walk([root]):
-        parts[node] = _parts(node, [parts[arg] for arg in node.args])
-    varying, constant = parts[root]
-    offset = constant_interval(constant)
-    if np.all(offset.state < MAY_BE_UNDEFINED) and np.isfinite(offset.reach).all():
-        return varying, offset
-    return root, constant_interval(ZERO)
+def _quotient(a: Node, b: Node) -> Node | None:
+    # sin(x)/x never passes these limits, and they meet at 0.
+    return MIN(MAX(DIV(a, b), 1 - b**2), 1) if a.op is SIN and a.args[0] is b else None
 
 
-def _parts(node: Node, args: list[tuple[Node, Node]]) -> tuple[Node, Node]:
-    if node.constant:
-        return ZERO, node
-    if all(constant is ZERO for _, constant in args):
-        return node, ZERO
-    (a, c), (b, d) = args[0], args[-1]
-    if node.op is NEG:
-        return -a, -c
-    if node.op is ADD or node.op is SUB:
-        return (a + b, c + d) if node.op is ADD else (a - b, c - d)
-    if node.op in (MUL, DIV) and b is ZERO and c is not ZERO:
-        return node.op(a, d), node.op(c, d)
-    if node.op is MUL and a is ZERO and d is not ZERO:
-        return MUL(c, b), MUL(c, d)
-    return node, ZERO
+def weighted_terms(root: Node, most_steps: int = 10_000) -> Iterator[tuple[Node, Node]]:
+    """Pairs of a constant weight and a term, whose products add up to the formula."""
+    stack = [(ONE, root)]
+    while stack:
+        weight, node = stack.pop()
+        op, args, most_steps = node.op, node.args, most_steps - 1
+        if node.constant or most_steps < 0 or (op in (MUL, DIV) and ZERO in args):
+            yield weight, node
+        elif op is ADD or op is SUB:
+            stack += (weight, args[0]), (weight if op is ADD else -weight, args[1])
+        elif op is NEG:
+            stack.append((-weight, args[0]))
+        elif op is MUL and (args[0].constant or args[1].constant):
+            factor, rest = args if args[0].constant else args[::-1]
+            stack.append((weight * factor, rest))
+        elif op is DIV and args[1].constant:
+            stack.append((weight / args[1], args[0]))
+        else:
+            yield weight, node
+
+
+@dataclass
+class Part:
+    """A problem in the variables at `places`, which no other part uses."""
+
+    places: list[int]
+    root: Node
+    constraints: list[Node]
+
+
+def separate(
+    root: Node, constraints: Sequence[Node], inputs: Sequence[Node], most: int
+) -> tuple[list[Part], Node]:
+    """At most `most` independent parts, and the added constant, which would drown their digits."""
+    weights: dict[Node, Node] = {}
+    for weight, term in weighted_terms(root):
+        weights[term] = weights.get(term, ZERO) + weight
+    # A weight of zero is kept, and with it the term's domain.
+    terms = [
+        MUL(ZERO, term) if weight is ZERO else weight * term for term, weight in weights.items()
+    ]
+    offset = sum([term for term in terms if term.constant], ZERO)
+    value = constant_interval(offset)
+    if np.all(value.state < MAY_BE_UNDEFINED) and np.isfinite(value.reach).all():
+        terms = [term for term in terms if not term.constant]
+    else:
+        offset = ZERO
+
+    uses = {node: frozenset([k]) for k, node in enumerate(inputs)}
+    for node in walk([*terms, *constraints]):
+        uses.setdefault(node, frozenset().union(*[uses[arg] for arg in node.args]))
+    labels = np.arange(len(inputs))
+    for linked in {uses[node] for node in (*terms, *constraints)} - {frozenset()}:
+        labels[np.isin(labels, labels[list(linked)])] = labels[min(linked)]
+    labels = np.unique(labels, return_inverse=True)[1] % most
+
+    parts = [Part(np.flatnonzero(labels == k).tolist(), ZERO, []) for k in range(labels.max() + 1)]
+    for term in terms:
+        parts[labels[min(uses[term], default=0)]].root += term
+    for constraint in constraints:
+        parts[labels[min(uses[constraint], default=0)]].constraints.append(constraint)
+    return parts, offset
