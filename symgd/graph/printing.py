@@ -189,13 +189,21 @@ def _text_exponent(power: Node) -> list[Piece]:
     exponent = power.args[1]
     if power.op in _REAL_POWERS:
         return ["(", *_text_number(exponent.data, decimal=False)[1], ")"]
-    if exponent.op is NUMBER and exponent.data.denominator % 2 and not _decimal(exponent.data):
-        return [f"({_digits(exponent.data.numerator)}.0/{_digits(exponent.data.denominator)})"]
     sign, ratio = ("-", exponent.args[0]) if exponent.op is NEG else ("", exponent)
-    if ratio.op is DIV and all(a.op is NUMBER and a.data.denominator == 1 for a in ratio.args):
-        top, bottom = (_digits(arg.data.numerator) for arg in ratio.args)
-        return [f"({sign}{top}.0/{bottom})"]
-    return [(exponent, ATOM)]
+    if ratio.op is NUMBER and not _decimal(ratio.data):
+        parts = [ratio.data.numerator, ratio.data.denominator]
+    else:
+        parts = [_integer(arg) for arg in ratio.args] if ratio.op is DIV else [None]
+    if None in parts:
+        return [(exponent, ATOM)]
+    return [f"({sign}{_digits(parts[0])}.0/{_digits(parts[1])})"]
+
+
+def _integer(node: Node) -> int | None:
+    sign = 1
+    while node.op is NEG:
+        sign, node = -sign, node.args[0]
+    return sign * int(node.data) if node.op is NUMBER and node.data.denominator == 1 else None
 
 
 _LATEX_FUNCTIONS = {
@@ -231,7 +239,7 @@ _LATEX_FENCES = {
     ops.CEIL: (r"\left\lceil ", r"\right\rceil "),
 }
 _LATEX_RELATIONS = {"<=": r"\leq", ">=": r"\geq", "==": "="}
-_LATEX_CHARACTERS = {c: "\\" + c for c in "$%#_{} "} | {"\\": r"\backslash{}"}
+_LATEX_CHARACTERS = {c: "\\" + c for c in "$%_{} "} | {"\\": r"\backslash{}"}
 _LATEX_CHARACTERS |= {
     letter: f"\\{name}{{}}" for letter, name in GREEK.items() if name != "omicron"
 }

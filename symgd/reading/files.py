@@ -22,6 +22,8 @@ LARGE = 100_000  # characters; a longer file is first tried as nothing but numbe
 SPACES = " "  # as a separator, any run of white space
 SEPARATORS = ("\t", ";", ",", "|", SPACES)  # a tie goes to the earlier, which is rarer in cells
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods and .xls files start
+# One code page only: a table has too few words to tell several apart.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 Row: TypeAlias = tuple[int, list[Any]]  # its number in the file, and its cells
 Body: TypeAlias = tuple[Sequence[int], Sequence[Sequence[Any]]]  # row numbers, and columns
@@ -53,16 +55,14 @@ def read_file(path: Path, wanted: Collection[str], sheet: str | None) -> Sheet:
 
 
 def _decode(data: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    # Few candidates, because a table has too few words to tell code pages apart. No threshold,
-    # because formulas look like noise.
-    best = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=99
-    ).best()
-    if best is None:
-        raise ValueError(f"{source} is not text; save it as UTF-8")
-    return str(best)
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)[
+        "encoding"
+    ]
+    if encoding is None:
+        raise ValueError(f"{source} is neither text nor a workbook")
+    return data.decode(encoding, errors="replace")
 
 
 def _read_text(text: str, source: str, wanted: Collection[str]) -> Sheet:

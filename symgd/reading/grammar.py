@@ -183,7 +183,7 @@ class Parser(Cursor):
         return (is_name(last) or last == PI) and (is_name(following) or following == PI)
 
     def _raise_to(self, base: Node, exponent: Node, first: int, written: int) -> Node:
-        """A power, which takes the real root if the words from `written` are a ratio of integers."""
+        """A power. It takes the real root if the words from `written` are a ratio of integers."""
         ratio = _ratio(exponent)
         if ratio is None or any(
             word[0] in DIGITS and not word.isdigit() for word in self.words[written : self.k]

@@ -183,7 +183,7 @@ class Names:
             if self.has_star:
                 raise self._name_or_product(word, k)
             return pieces
-        call = _BEFORE_FUNCTION.fullmatch(word)
+        call = _function_after_letters(word, after)
         if call and _XYZ.issuperset(call[1]) and _starts_argument(after):
             return [*call[1], MARK + call[2]]
         if likely := _glued_meaning(word, after):
@@ -297,6 +297,12 @@ def _starts_argument(word: str) -> bool:
     return is_name(word) or word[0] in DIGITS or word in "([{|"
 
 
+def _function_after_letters(word: str, after: str) -> re.Match[str] | None:
+    if after != "(" and word.endswith(("max", "min", "abs")):  # Vmax s
+        return None
+    return _BEFORE_FUNCTION.fullmatch(word)
+
+
 def _glued_meaning(word: str, after: str) -> str | None:
     """What `xlnx`, `ln2` or the `rcos` of `rcosθ` was probably meant to be."""
     calls = _GLUED.findall(word)
@@ -304,7 +310,7 @@ def _glued_meaning(word: str, after: str) -> str | None:
         return "*".join(factor for xs, f, x in calls for factor in (*xs, f"{f}({x})"))
     if (call := _GLUED_TO_NUMBER.fullmatch(word)) and (call[1] in ("ln", "sqrt") or is_name(after)):
         return f"{call[1]}({call[2]}{after[:40] * is_name(after)})"
-    if (call := _BEFORE_FUNCTION.fullmatch(word)) and is_name(after):
+    if (call := _function_after_letters(word, after)) and is_name(after):
         return f"{call[1]}*{call[2]}({after[:40]})"
     return None
 

@@ -112,6 +112,10 @@ class Table:
             if mark == "." and "_" not in "".join(cells):
                 return np.array([float(cell) if cell else math.nan for cell in cells])
         values = [cell_number(cell, mark) for cell in cells]
+        if mark == "." and self._sheet.separator == ";":  # there, 1,234 is never a thousand
+            values = [
+                None if "," in c and "." not in c else v for c, v in zip(cells, values, strict=True)
+            ]
         if None in values:
             k = values.index(None)
             mixed = decimal_marks(cell_text(cells[k]))
