@@ -188,7 +188,7 @@ class BoxSearch:
         """One point for each cluster of those that are as low as the best."""
         pool = self.pool.pick(self.pool.value.argsort())
         shown = pool.value <= self.best + self.gap
-        found, points = [self.x], pool.point[:, shown][:, : 4 * _ROUND]
+        found, points = [self.x], pool.point[:, shown][:, : self.bounder.batch]
         while len(found) < self.most and points.size:
             points = points[:, ~self._level(found[-1], points)]
             if points.size:

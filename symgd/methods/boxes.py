@@ -82,11 +82,11 @@ class Bounder:
         self.values, self._with_slopes = enclosure(roots, inputs), enclosure(outputs, inputs)
         self._low, self._high, self._count = low[:, None], high[:, None], len(roots)
         self._range = np.maximum(self._high - self._low, 1e-280)
-        self._batch = int(np.clip(4_000_000 // (len(walk(outputs)) + len(inputs)), 16, 4096))
+        self.batch = int(np.clip(4_000_000 // (len(walk(outputs)) + len(inputs)), 16, 4096))
 
     def bound(self, low: Array, high: Array, best: float) -> Boxes:
         """Those of the boxes that may hold a global minimizer, given a feasible value `best`."""
-        batches = [slice(k, k + self._batch) for k in range(0, low.shape[1], self._batch)]
+        batches = [slice(k, k + self.batch) for k in range(0, low.shape[1], self.batch)]
         parts = [self._bound(low[:, batch], high[:, batch], best) for batch in batches]
         return parts[0] if len(parts) == 1 else joined(parts)
 

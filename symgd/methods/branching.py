@@ -15,7 +15,9 @@ from symgd.graph.tape import Tape
 from symgd.methods.box_search import MAX_MINIMIZERS, BoxSearch
 from symgd.methods.tightening import Part, separate, tighten
 
-MAX_BOXES = 2_000_000
+MAX_BOXES = 2_000_000  # by default; fewer, in proportion, for a formula of over 50 nodes
+MAX_VARIABLES = 300
+MAX_NODES = 10_000
 _MOST_POLISHES = 40
 
 
@@ -41,7 +43,7 @@ def branch_and_bound(
     polish: Callable[[Array], Array],
     constraints: Sequence[Node] = (),
     tol: float = 1e-8,
-    max_boxes: int = MAX_BOXES,
+    max_boxes: int | None = None,
     incumbent: Array | None = None,
 ) -> Search:
     """The least value of `root` between `low` and `high`, where no constraint is above 0.
@@ -57,15 +59,16 @@ def branch_and_bound(
     for name, first, last in zip(inputs, low.tolist(), high.tolist(), strict=True):
         if not 0 <= last - first < math.inf:
             raise ValueError(f"a global search needs finite bounds on {name.data}, low before high")
-    if not max_boxes >= 1:
-        raise ValueError(f"max_boxes must be at least 1, not {max_boxes}")
     roots = [root, *constraints]
+    nodes = walk(roots)
+    if max_boxes is None:
+        max_boxes = min(MAX_BOXES, 50 * MAX_BOXES // len(nodes))
+    if not 1 <= max_boxes < math.inf:
+        raise ValueError(f"max_boxes must be a number from 1 up, not {max_boxes}")
     with np.errstate(all="ignore"):
-        for node in walk(roots):
-            if node.args and lacks_rule(node.op):
-                minimizers, value = _guess(roots, inputs, low, high, polish, incumbent)
-                obstacle = f"{node.op.name} has no interval rule"
-                return Search(minimizers, value, -math.inf, False, False, 0, obstacle)
+        if obstacle := _unsupported(nodes, inputs):
+            minimizers, value = _guess(Tape(inputs, roots), low, high, polish, incumbent)
+            return Search(minimizers, value, -math.inf, False, False, 0, obstacle)
         varying, *limits = tighten(roots)
         parts, offset = separate(varying, limits, inputs, most=max(1, int(max_boxes) // 256))
         solver = _SharedSolver(polish, low / 2 + high / 2 if incumbent is None else incumbent)
@@ -147,16 +150,18 @@ def _outcome(
     return Search(minimizers, value, lower_bound + 0.0, not obstacle, False, boxes, obstacle)
 
 
+def _unsupported(nodes: list[Node], inputs: Sequence[Node]) -> str:
+    if len(inputs) > MAX_VARIABLES or len(nodes) > MAX_NODES:
+        return f"a proof is limited to {MAX_VARIABLES} variables and {MAX_NODES:,} operations"
+    lacking = (node.op.name for node in nodes if node.args and lacks_rule(node.op))
+    return next((f"{name} has no interval rule" for name in lacking), "")
+
+
 def _guess(
-    roots: Sequence[Node],
-    inputs: Sequence[Node],
-    low: Array,
-    high: Array,
-    polish: Callable[[Array], Array],
-    incumbent: Array | None,
+    tape: Tape, low: Array, high: Array, polish: Callable[[Array], Array], incumbent: Array | None
 ) -> tuple[list[Array], float]:
     """The best of a few local solves from the lowest of many points, judged in floats."""
-    evaluate = on_arrays(Tape(inputs, roots))
+    evaluate = on_arrays(tape)
 
     def values(points: Array) -> Array:
         value, *constraints = evaluate(list(points.T))
@@ -165,7 +170,8 @@ def _guess(
             feasible &= constraint <= 1e-9
         return np.where(feasible, value, np.inf)
 
-    points = np.random.default_rng(0).uniform(low, high, (1000, len(inputs)))
+    count = min(1000, 4 + 1000 * MAX_NODES // (len(tape.steps) + len(low)))
+    points = np.random.default_rng(0).uniform(low, high, (count, len(low)))
     starts = [*points[values(points).argsort()[:4]], *([] if incumbent is None else [incumbent])]
     points = np.clip([*starts, *map(polish, starts)], low, high)
     found = values(points)

@@ -18,6 +18,7 @@ TOLERANCE = 1e-8
 MOST_TERMS = 200  # of a sum of even powers
 MOST_VARIABLES = 12  # of a quadratic
 HIGHEST_DEGREE = 16  # of a polynomial in one variable
+FARTHEST = 1e30  # of a point; exact numbers grow with its exponent
 
 
 def cheap_lower_bound(root: Node, inputs: Sequence[Node], x: Array) -> tuple[float, str] | None:
@@ -29,7 +30,7 @@ def cheap_lower_bound(root: Node, inputs: Sequence[Node], x: Array) -> tuple[flo
     (-1.0, 'a convex quadratic')
     """
     point = x.tolist()
-    if not all(map(math.isfinite, point)):
+    if not all(abs(v) < FARTHEST for v in point):
         return None
     return _even_powers(root, inputs, point) or _polynomial_bound(root, inputs, point)
 
@@ -42,7 +43,7 @@ def lower_well(root: Node, inputs: Sequence[Node], x: Array) -> Array | None:
     >>> lower_well(3 * x**4 + 4 * x**3 - 12 * x**2, [x], np.ones(1)).round(9)
     array([-2.])
     """
-    if len(inputs) != 1 or not math.isfinite(start := float(x[0])):
+    if len(inputs) != 1 or not abs(start := round(float(x[0]), 40)) < FARTHEST:
         return None
     polynomial = expand(root, inputs, HIGHEST_DEGREE)
     if polynomial is None or polynomial.degree < 1:
@@ -136,7 +137,7 @@ def _polynomial_bound(
     if polynomial.degree <= 2:
         level, reason = least_of_quadratic(polynomial), "a convex quadratic"
     else:
-        level, reason = _below_well(polynomial, x[0]), "a polynomial in one variable"
+        level, reason = _below_well(polynomial, round(x[0], 40)), "a polynomial in one variable"
         level = level if _stays_above(polynomial, level) else None
     if level is None or not _meets(to_float(polynomial.at(*x)), least := _round_down(level)):
         return None

@@ -199,10 +199,8 @@ def random_text(rng, depth):
         return rng.choice(["x", "y", "x", "y", "(x - 1)", "(0.3*x)", "(2 - y)"])
     shapes = ["({} + {})", "({} - {})", "({}*{})"] * 4 + ["({}/{})", "max({}, {})", "min({}, {})"]
     shapes += ["where({0} < {1}, {1}, x)", "atan2({}, {})", "hypot({}, {})", "({})^2", "({})^(1/3)"]
-    shapes += [
-        f"{name}({{}})"
-        for name in ["sin", "cos", "abs", "sqrt", "log", "floor", "sign", "tan", "asin", "tanh"]
-    ]
+    shapes += ["sin({})", "cos({})", "abs({})", "sqrt({})", "log({})", "floor({})", "sign({})"]
+    shapes += ["tan({})", "asin({})", "tanh({})"]
     return rng.choice(shapes).format(random_text(rng, depth - 1), random_text(rng, depth - 1))
 
 
@@ -258,6 +256,13 @@ def test_the_local_solver_is_not_trusted(end):
     end = np.array(end)
     found = search("x + y", cube(-2, 2, "xy"), "x^2 + y^2 - 1", polish=lambda _: end, incumbent=end)
     assert_proves(found, -math.sqrt(2))
+
+
+def test_a_problem_past_the_size_limit_is_not_searched():
+    names = [f"x{k}" for k in range(301)]
+    found = search(" + ".join(names), cube(0, 1, names), polish=np.zeros_like)
+    assert (found.proved, found.boxes, found.value) == (False, 0, 0)
+    assert "300 variables" in found.obstacle
 
 
 def test_bad_input_is_refused():
