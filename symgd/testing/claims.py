@@ -115,7 +115,8 @@ class _Trial:
         if found is None or not found.wrong:
             return found
         if not math.isfinite(self.claimed):
-            return None if self.claim.derivative.overflows(self.x) else found
+            moderate = 1e-100 < abs(found.measured) < 1e100
+            return found if moderate and not self.claim.derivative.overflows(self.x) else None
         return replace(found, error=found.error + self.excuse(found))
 
     def in_mpmath(self) -> Comparison:

@@ -102,15 +102,17 @@ def jump(line: Line, reach: float, least: float) -> float:
     Rounding inside a function can leave it flat between jumps, where small steps see no noise.
     """
     low, high, height = -reach, reach, 0.0
-    for _ in range(16):
-        places = np.linspace(low, high, 12)
+    for _ in range(24):
+        places = np.linspace(low, high, 18)
         rises = np.diff([line(t) for t in places.tolist()])
         finite = np.isfinite(rises)
         if not finite.any():
             return 0.0
         surprises = np.where(finite, abs(rises - np.median(rises[finite])), 0)
         k = int(surprises.argmax())
-        low, high, height = places[k], places[k + 1], float(surprises[k])
+        # With its neighbours, since the odd one out may be the stretch that has no jump.
+        low, high = places[max(k - 1, 0)], places[min(k + 2, len(rises))]
+        height = float(surprises[k])
         if height <= least:
             return 0.0
         if high - low < 1e-13:
@@ -121,6 +123,7 @@ def jump(line: Line, reach: float, least: float) -> float:
 def precise_slope(line: Callable[[Any], Any], mp: Any) -> Slope:
     """One central difference in mpmath, where a step can be tiny and still lose no digit."""
     step = mp.mpf(10) ** -min(mp.dps // 2 - 5, 60)
-    behind, centre, ahead = line(-step), line(mp.zero), line(step)
-    error = SAFETY * (abs(ahead + behind - 2 * centre) + 1000 * mp.eps * abs(centre)) / step
+    behind, centre, ahead, beyond = (line(k * step) for k in (-1, 0, 1, 2))
+    bends = abs(ahead - 2 * centre + behind) + abs(beyond - 2 * ahead + centre)
+    error = SAFETY * (bends + 1000 * mp.eps * abs(centre)) / step
     return Slope(float((ahead - behind) / (2 * step)), float(error), 0.0, 0.0)

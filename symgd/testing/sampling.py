@@ -14,9 +14,8 @@ _DECADES = [(-0.5, 0.5), (-1, 1), (0, 1.5), (-2, 0), (-2, 2), (1, 3), (-4, -1), 
 
 def scattered(inside: Callable[[Array], bool], low: Array, high: Array, wanted: int) -> list[Array]:
     """Up to `wanted` points for which `inside` holds."""
-    rng = np.random.default_rng(0)
     found: list[Array] = []
-    for x in islice(_candidates(low, high, rng), _TRIES):
+    for x in islice(candidates(low, high), _TRIES):
         if inside(x) and len(found := [*found, x]) == wanted:
             return found
     return around(found, inside, low, high, wanted)  # a small domain
@@ -45,8 +44,9 @@ def scales(x: Array, low: Array, high: Array) -> Array:
     return np.where(x == 0, np.minimum(high - low, 1), abs(x))
 
 
-def _candidates(low: Array, high: Array, rng: np.random.Generator) -> Iterator[Array]:
-    n = len(low)
+def candidates(low: Array, high: Array) -> Iterator[Array]:
+    """Points within the bounds, without end, and the same ones each time."""
+    n, rng = len(low), np.random.default_rng(0)
     for k in count():
         first, last = _DECADES[k % len(_DECADES)]
         sizes = 10 ** rng.uniform(first, last, n)
@@ -59,6 +59,7 @@ def _candidates(low: Array, high: Array, rng: np.random.Generator) -> Iterator[A
         yield _within(x, low, high, rng)
 
 
+@np.errstate(all="ignore")
 def _within(x: Array, low: Array, high: Array, rng: np.random.Generator) -> Array:
     """`x`, with each coordinate that is out of bounds moved in: anywhere, or near an end."""
     closed = np.isfinite(low) & np.isfinite(high)

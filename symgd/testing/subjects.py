@@ -1,6 +1,5 @@
 """What is under test: a function and its claimed derivatives, as formulas or as callables."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -32,7 +31,7 @@ class Subject:
 
     def __call__(self, x: Array) -> Array:
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 result = self.compute(x.copy())
         except Exception as error:
             self.raised = shorten(f"{type(error).__name__}: {error}", 120)
