@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -28,7 +28,7 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 Row: TypeAlias = tuple[int, list[Any]]  # its number in the file, and its cells
 Body: TypeAlias = tuple[Sequence[int], Sequence[Sequence[Any]]]  # row numbers, and columns
 
-_UNIT = re.compile(r"|-+|[(\[]\D.{0,20}[)\]]")
+_UNIT = re.compile(r"-+|[(\[]\D.{0,20}[)\]]")
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,11 @@ def _decode(data: bytes, source: str) -> str:
 
 def _read_text(text: str, source: str, wanted: Collection[str]) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may be enormous
-    separator = max(SEPARATORS, key=lambda candidate: _regularity(text, candidate))
-    top = _top(_split(text, separator, source, strict=False))
+    if text.startswith("```"):  # copied with its code fence
+        text = re.sub(r"(?m)^```.*", "", text)
+    start = text[:LARGE]
+    separator = max(SEPARATORS, key=lambda candidate: _regularity(start, candidate, wanted))
+    top = _top(_split(start, separator, source, strict=False))
     number, header = _header(top, wanted, source)
     spaced = separator == SPACES and len(header) > 1
 
@@ -84,32 +87,41 @@ def _split(text: str, separator: str, source: str, strict: bool = True) -> Itera
     lines: Iterable[str] = io.StringIO(text, newline="")
     if separator == SPACES:
         lines = (" ".join(line.split()) for line in lines)
-    if "```" in text:
-        lines = ("" if line.startswith("```") else line for line in lines)
     number = 0
     try:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         for number, cells in enumerate(reader, 1):
             if separator == SPACES and cells[:1] == ["#"]:  # a comment, which may be the header
                 cells = [] if strict else cells[1:]
-            yield number, cells
+            yield number, _with_units(cells) if separator == SPACES and not strict else cells
     except csv.Error as error:
         raise ValueError(f"{source}, row {number + 1}: a quotation mark is unmatched") from error
 
 
-def _regularity(text: str, separator: str) -> float:
-    """How well a separator cuts the first rows into equal lengths, with a header over them."""
+def _with_units(words: list[str]) -> list[str]:
+    """`Time (s)` is one header, even where spaces divide cells."""
+    cells = words[:1]
+    for word in words[1:]:
+        if word[:1] in ("(", "[") and _UNIT.fullmatch(word):
+            word = f"{cells.pop()} {word}"
+        cells.append(word)
+    return cells
+
+
+def _regularity(text: str, separator: str, wanted: Collection[str]) -> tuple[bool, float]:
+    """Whether a separator brings out the wanted names, and how evenly it cuts the first rows."""
     if separator not in text and separator != SPACES:
-        return -1
+        return False, -1
     rows = [cells for _, cells in _top(_split(text, separator, "", strict=False))]
+    named = any(_hits(a, wanted) > 1 and len(a) == len(b) for a, b in pairwise(rows))
     lengths = Counter(len(cells) for cells in rows if len(cells) > 1)
     if not lengths:
-        return 0
+        return named, 0
     width, count = lengths.most_common(1)[0]
     if any(len(cells) == width and _labels(cells) > width / 2 for cells in rows):
         # Rows may stop short where cells have a separator, but not where spaces divide them.
-        return count if separator == SPACES else (count + lengths.total()) / 2
-    return -1 if len(rows[0]) == 1 else 0.5  # one column, with commas or spaces in its cells
+        return named, count if separator == SPACES else (count + lengths.total()) / 2
+    return named, -1 if len(rows[0]) == 1 else 0.5  # one column, with commas in its cells
 
 
 def _top(rows: Iterable[Row]) -> list[Row]:
@@ -132,29 +144,26 @@ def _header(top: list[Row], wanted: Collection[str], source: str) -> Row:
     if not top:
         raise ValueError(f"{source} is empty")
 
-    def likeness(k: int) -> tuple[int, ...]:
-        (number, cells), below = top[k], top[k + 1 :]
-        fits = any(len(other) == len(cells) for _, other in below)
-        touches = bool(below) and below[0][0] == number + 1
-        return (
-            _hits(cells, wanted),
-            fits,
-            _labels(cells),
-            touches or not any(map(_numbers_in, below)),
-        )
-
-    # Two numbers in a row make data, or a header of numbers. Either way the search is over.
-    end = next((k for k, row in enumerate(top) if _numbers_in(row) > 1), len(top))
+    # Two numbers in a row make data, or a header of numbers. Either way the search ends there.
+    numeric = [sum(map(looks_numeric, cells)) for _, cells in top]
+    end = next((k + 1 for k, count in enumerate(numeric) if count > 1), len(top))
     if any(_hits(cells, wanted) > 1 for _, cells in top):
         end = len(top)
-    number, cells = top[max(range(min(end + 1, len(top))), key=likeness)]
+
+    def likeness(k: int) -> tuple[int, ...]:
+        (number, cells), below = top[k], top[k + 1 :]
+        hits = _hits(cells, wanted)
+        if not any(numeric):
+            return hits, _labels(cells)
+        fits = any(len(other) == len(cells) for _, other in below)
+        touches = bool(below) and below[0][0] == number + 1
+        return hits if fits else min(hits, 2), not numeric[k], fits, _labels(cells), touches
+
+    cells = top[max(range(end), key=likeness)][1]
+    number = next(number for number, same in top if same == cells)  # skip no data above a repeat
     if all(looks_numeric(cell) for cell in cells if cell):
         raise ValueError(f"{source} has no header; add a first row that names the columns")
-    return number, [cells[0].removeprefix("# "), *cells[1:]]
-
-
-def _numbers_in(row: Row) -> int:
-    return sum(map(looks_numeric, row[1]))
+    return number, [cells[0].removeprefix("#").strip() or cells[0], *cells[1:]]
 
 
 def _matrix(text: str, separator: str, header: int, width: int) -> Array | None:
@@ -182,7 +191,9 @@ def _body(rows: Iterator[Row], header: int, width: int, source: str, spaced: boo
             if spaced or any(map(cell_text, cells[width:])):
                 raise ValueError(
                     f"{source}, row {number}: the header has {width} cells and this row has "
-                    f"{len(cells)}; a cell that holds the separator needs quotation marks"
+                    f"{len(cells)}"
+                    + "; a cell that holds the separator needs quotation marks"
+                    * (len(cells) > width)
                 )
             cells = (cells + [""] * width)[:width]
         if numbers or not _is_units(cells):
@@ -193,7 +204,8 @@ def _body(rows: Iterator[Row], header: int, width: int, source: str, spaced: boo
 
 def _is_units(cells: list[Any]) -> bool:
     """Whether every cell is a unit in brackets, or the dash that stands for none."""
-    return all(_UNIT.fullmatch(cell_text(cell)) for cell in cells)
+    texts = list(filter(None, map(cell_text, cells)))
+    return len(texts) > 1 and all(map(_UNIT.fullmatch, texts))
 
 
 def _read_workbook(data: bytes, source: str, wanted: Collection[str], name: str | None) -> Sheet:

@@ -134,7 +134,7 @@ class Parser(Cursor):
             inner = yield from self._enclosed(first)
             return self._apply(ops.ABS, first, inner) if word == "|" else inner
         if word in (E, PI):
-            return _EULER if word == E else _PI
+            return self._checked(_EULER if word == E else _PI, first)
         if word == FRACTION:
             return (yield from self._fraction(first))
         if word in (ROOT, SQUARE_ROOT):

@@ -89,7 +89,7 @@ _PIECE = re.compile(
     |(?P<bar>\\(?:left|right|[bB]igg?[lr])\s*\|)
     |(?P<root>\\sqrt\s*(?=\[))
     |\\(?P<command>[A-Za-z]+|.?)
-    |\w[\u0300-\u036f]+|[^\x00-\x7f]""",
+    |\w[\u0300-\u036f]{{1,4}}|[^\x00-\x7f]""",
     re.VERBOSE,
 )
 _DELIMITERS = {"$$": "$$", "$": "$", r"\[": r"\]", r"\(": r"\)"}

@@ -29,7 +29,7 @@ from symgd.report import printable, shorten, show_list, suggestion
 SAMPLE = 1000  # cells of each other column that are asked for the decimal mark
 SUMMARY_ROWS = 5  # a row of totals is among the last few
 
-_SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg)\b.{0,20}")
+_SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg)\s*:?")
 
 
 class Table:
@@ -116,6 +116,8 @@ class Table:
             values = [
                 None if "," in c and "." not in c else v for c, v in zip(cells, values, strict=True)
             ]
+        for k in self._summary_rows:
+            values[k] = math.nan if _is_summary(cells[k]) else values[k]
         if None in values:
             k = values.index(None)
             mixed = decimal_marks(cell_text(cells[k]))
@@ -166,13 +168,14 @@ class Table:
 
     @cached_property
     def _summary_rows(self) -> list[int]:
-        start = max(len(self) - SUMMARY_ROWS, 0)
-        found = set()
-        for column in self._body[1]:
-            labelled = [k for k in range(start, len(self)) if _is_summary(column[k])]
-            if labelled and not any(map(_is_summary, column[: max(labelled[0], 1)])):
-                found.update(labelled)
-        return sorted(found) if len(self) - 1 in found else []
+        """The closing rows whose first cell is a label such as Total, which no earlier row has."""
+        columns, start = self._body[1], max(len(self) - SUMMARY_ROWS, 1)
+        for column in columns:
+            if len(self) and cell_text(column[-1]):
+                labelled = [k for k in range(start, len(self)) if _is_summary(column[k])]
+                closing = labelled and labelled == list(range(labelled[0], len(self)))
+                return labelled if closing and not any(map(_is_summary, column[:start])) else []
+        return []
 
     def _bad_cell(self, k: int, place: int, problem: str) -> ValueError:
         text = shorten(cell_text(self._body[1][place][k]), 40)

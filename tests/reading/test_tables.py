@@ -87,6 +87,10 @@ def test_layouts(file, content):
         ("y\n1\n2\n", [1, 2]),
         ("t,y\n1,\n2,NaN\n3, \n4,5\n", [nan, nan, nan, 5]),
         ("id,y\na,1\nb,2\nTotal,3\n", [1, 2, nan]),
+        ("y,t\n1,1\n2,2\nTotal,3\nMean,1.5\n", [1, 2, nan, nan]),
+        ("y,grade\n1,good\n2,poor\n3,average\n", [1, 2, 3]),
+        ("Time (s)  y\n1  2\n3  4\n", [2, 4]),
+        ("#y t\n1 2\n3 4\n", [1, 3]),
         ("id,y\ntotal,1\nfree,2\ntotal,4\n", [1, 2, 4]),
     ],
 )
@@ -119,12 +123,27 @@ def test_refusals(file, content, message):
         file(content).numbers("y")
 
 
+@pytest.mark.parametrize("above", ["Operator,Bo,B\n", "Some words of prose\n" * 30, "t,5\n"])
+def test_wanted_names_find_the_header(file, above):
+    assert_clean(file(above + CLEAN, wanted=["T", "y", "a"]))
+
+
+def test_a_repeated_header_hides_no_rows(file):
+    with pytest.raises(ValueError, match="row 4"):
+        file("t,y\n\n1,2\nt,y\n3,4\n", wanted="ty").numbers("y")
+
+
+@pytest.mark.parametrize(("note", "encoding"), [("Ђорђе ЃЌ", "cp1251"), ("温度、時間", "cp932")])
+def test_numbers_survive_other_code_pages(file, note, encoding):
+    assert_clean(file(CLEAN.replace("café", note), encoding))
+
+
 def test_a_class_sheet_keeps_what_was_typed(file):
     huge = "x+" * 200_000
-    table = file(f'name,q1,q2\nZoë,"0.80, 0.9",√(x²+1)·θ\n007,=1+1\nBo,{huge},"a\nb"\n')
+    table = file(f'name,q1,q2\nZoë,"0.80, 0.9",√(x²+1)·θ\n007,=1+1\nBo,{huge},"a\n```b"\n')
     assert table.text(0) == ["Zoë", "007", "Bo"]
     assert table.text("q1") == ["0.80, 0.9", "=1+1", huge]
-    assert table.text("q2") == ["√(x²+1)·θ", "", "a\nb"]
+    assert table.text("q2") == ["√(x²+1)·θ", "", "a\n```b"]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +177,7 @@ def test_workbook(workbook):
     for name in ("day", "bad"):
         with pytest.raises(ValueError, match=f"sheet data, row 4, column {name}"):
             table.numbers(name)
+    assert workbook({"new": [["t", "y"], [1, "=A2*2"]]}).text("y") == [""]
     assert workbook(sheets, sheet="notes").names == ("by", "Bo")
 
 

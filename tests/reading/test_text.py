@@ -162,6 +162,8 @@ REFUSED = r"""
     x/log(1)  ->  zero
     1/(0.1+0.2-0.3)  ->  zero
     0^-1  ->  zero
+    sqrt(-pi)  ->  not a real number
+    9e307 e  ->  too large
     (-8)^0.5  ->  not a real number
     x*1e999999999  ->  too large
     x*1e-999999999  ->  too small
