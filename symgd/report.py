@@ -75,6 +75,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def spreadsheet_text(text: str) -> str:
+    """Text for a CSV cell that no spreadsheet will take for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def shorten(text: str, length: int = 200) -> str:
     return text if len(text) <= length else f"{text[: length * 3 // 4]} ... {text[-length // 5 :]}"
 

@@ -1,0 +1,1 @@
+"""Native code, through LLVM. There is no fast-math, so it agrees with floats to rounding."""

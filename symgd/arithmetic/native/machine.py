@@ -1,0 +1,86 @@
+"""This processor, its maths libraries, and the compiler."""
+
+import ctypes
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Target:
+    cpu: str
+    features: str = ""
+    vector_maths: int = 0  # lanes in the glibc vector functions to call, or 0 for none
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@cache
+def target() -> Target:
+    """The host. SYMGD_CPU names an older processor instead, and turns vector maths off."""
+    if cpu := os.environ.get("SYMGD_CPU"):
+        return Target(cpu)
+    features = _llvm().get_host_cpu_features()
+    lanes = 8 if features.get("avx512dq") else 4 if features.get("avx2") else 0
+    return Target(_llvm().get_host_cpu_name(), features.flatten(), lanes)
+
+
+@cache
+def _library(name: str | None) -> ctypes.CDLL | None:
+    with suppress(OSError):
+        return ctypes.CDLL(name)
+    return None
+
+
+def _address(library: str | None, name: str) -> int | None:
+    function = getattr(_library(library), name, None)
+    return ctypes.cast(function, ctypes.c_void_p).value if function else None
+
+
+def scalar_function(name: str) -> int | None:
+    """The address of a function of C's maths library."""
+    return _address("ucrtbase" if os.name == "nt" else None, name)
+
+
+def vector_function(name: str, arity: int) -> int | None:
+    """The address of its twin on `target().vector_maths` lanes."""
+    lanes = target().vector_maths
+    kind = {4: "d", 8: "e"}.get(lanes)
+    return _address("libmvec.so.1", f"_ZGV{kind}N{lanes}{'v' * arity}_{name}") if kind else None
+
+
+class Compiled:
+    """The function `@entry` of a module of LLVM text. Its memory is freed with this object."""
+
+    def __init__(self, text: str, arguments: str, addresses: Mapping[str, int]) -> None:
+        """`arguments` has a p for each pointer and an i for each integer."""
+        llvm = _llvm()
+        for name, address in addresses.items():
+            llvm.add_symbol(name, address)
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=target().cpu, features=target().features, opt=1, jit=True
+        )
+        # A context of its own, since constants are never freed from the shared one.
+        self._context = llvm.create_context()
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, self._context), machine)
+        self._engine.finalize_object()
+        types = [ctypes.c_void_p if kind == "p" else ctypes.c_int64 for kind in arguments]
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, *types)
+        self._entry = signature(self._engine.get_function_address("entry"))
+
+    def __call__(self, *arguments: int) -> int:
+        return int(self._entry(*arguments))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # before its context goes

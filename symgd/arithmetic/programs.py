@@ -1,0 +1,276 @@
+"""Graphs as functions on floats: interpreted until compiling pays, and rescued from overflow."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array, on_arrays, on_scalars
+from symgd.arithmetic.precise import rescue
+from symgd.graph.nodes import ZERO, Node
+from symgd.graph.structure import outside_domain, overflow_witness
+from symgd.graph.tape import Tape
+
+if TYPE_CHECKING:
+    from symgd.arithmetic.native.kernels import Fate
+    from symgd.arithmetic.native.machine import Compiled
+
+# Rough costs in nanoseconds. They are counted, not timed, so that a run is repeatable.
+PYTHON_STEP, NUMPY_STEP, NUMPY_ELEMENT = 60, 900, 1
+COMPILE, COMPILE_STEP = 4e6, 4e4
+LONGEST_NATIVE = 20_000  # steps; LLVM's time grows faster than its input
+
+BLOCK = 1 << 15  # rows. Sums are taken block by block, so threads do not change them.
+LANES = 16
+
+
+class Switch:
+    """Builds native code once the interpreter has cost, or is about to cost, as much as that."""
+
+    def __init__(self, steps: int, build: Callable[[], "Compiled"]) -> None:
+        self._left = COMPILE + COMPILE_STEP * steps if steps <= LONGEST_NATIVE else math.inf
+        self._build = build
+        self.compiled: Compiled | None = None
+
+    def native(self, cost: float) -> "Compiled | None":
+        """The native code to use for work that would cost this much interpreted, if any."""
+        self._left -= cost
+        if self._left < 0 and self.compiled is None:
+            try:
+                self.compiled = self._build()
+            except NotImplementedError:
+                self._left = math.inf
+        return self.compiled
+
+
+def _compile_rows(tape: Tape, columns: int, fates: Sequence["Fate"], lanes: int) -> "Compiled":
+    from symgd.arithmetic.native.kernels import compile_rows
+
+    return compile_rows(tape, columns, fates, lanes)
+
+
+class Program:
+    """Evaluates `outputs` at one point. The first `movable` inputs are the variables."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], movable: int = 0) -> None:
+        self._inputs, self._outputs, self._movable = inputs, outputs, movable
+        tape = Tape(inputs, [*outputs, overflow_witness(outputs, inputs)])
+        self._interpret = on_scalars(tape)
+        self.steps = steps = len(tape.steps)
+        self._switch = Switch(steps, lambda: _compile_rows(tape, 0, ["sum"] * len(tape.outputs), 1))
+        self._saving = max(0, PYTHON_STEP * (steps - len(inputs) - len(outputs) - 60))
+
+    def __call__(self, inputs: list[float]) -> list[float]:
+        if self._saving and (native := self._switch.native(self._saving)):
+            given, results = np.array(inputs, float), np.empty(len(self._outputs) + 1)
+            native(given.ctypes.data, 0, results.ctypes.data, 0, 1)
+            values: list[float] = results.tolist()
+        else:
+            values = self._interpret(inputs)
+        overflowed = values.pop() == math.inf
+        if overflowed or not math.isfinite(sum(values)):
+            return self._rescue.point(inputs, values)
+        return values
+
+    @cached_property
+    def _rescue(self) -> "_Rescue":
+        return _Rescue(self._inputs, self._outputs, self._movable)
+
+
+class _Rescue:
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], movable: int) -> None:
+        self.tape, self.movable = Tape(inputs, outputs), movable
+        self.outside = Tape(inputs, [outside_domain(outputs[:1], inputs)])
+        self._is_outside = on_scalars(self.outside)
+
+    def point(self, inputs: list[float], values: list[float]) -> list[float]:
+        if math.isnan(values[0]) and self._is_outside(inputs)[0]:
+            return [math.nan] * len(values)
+        return values if any(map(math.isnan, inputs)) else rescue(self.tape, inputs, self.movable)
+
+    def rows(self, inputs: list[Any], values: Array, overflowed: Any, give_up: bool) -> None:
+        """Mend `values` (outputs by rows) in place. One undefined row spoils a sum: `give_up`."""
+        undefined = np.isnan(values[0]) & on_arrays(self.outside)(inputs)[0]
+        values[:, undefined] = np.nan
+        if give_up and undefined.any():
+            return
+        for row in np.flatnonzero((overflowed | ~np.isfinite(values).all(axis=0)) & ~undefined):
+            at = [float(value[row]) if np.ndim(value) else float(value) for value in inputs]
+            values[:, row] = self.point(at, values[:, row].tolist())
+            if give_up and not np.isfinite(values[:, row]).all():
+                return
+
+
+class Rows:
+    """Evaluates `outputs` on each row of some columns. Each output is summed, stored or added on.
+
+    With `movable` set, rows that give inf or NaN are rescued, and that many of the inputs, scalars
+    first, count as variables. Outputs that are added on must then start from zero.
+    """
+
+    def __init__(
+        self,
+        scalars: Sequence[Node],
+        columns: Sequence[Node],
+        outputs: Sequence[Node],
+        fates: Sequence["Fate"],
+        movable: int | None = None,
+    ) -> None:
+        self._inputs, self._outputs = [*scalars, *columns], outputs
+        self._fates, self._movable = list(fates), movable
+        self._sums = self._fates.count("sum")
+        tape = Tape(self._inputs, [*outputs, *self._alarms()])
+        self.steps = len(tape.steps) + len(tape.outputs)
+        self._interpret = on_arrays(tape)
+        native_fates: list[Fate] = [*fates, "sum", "sum"]
+        self._switch = Switch(
+            self.steps, lambda: _compile_rows(tape, len(columns), native_fates, LANES)
+        )
+
+    def _alarms(self) -> list[Node]:
+        """Two values whose sums are finite unless a row needs rescue."""
+        if self._movable is None:
+            return [ZERO, ZERO]
+        kept = [
+            node for node, fate in zip(self._outputs, self._fates, strict=True) if fate != "sum"
+        ]
+        return [sum(kept, ZERO), overflow_witness(self._outputs, self._inputs)]
+
+    def __call__(
+        self,
+        scalars: Sequence[float],
+        columns: Sequence[Array],
+        targets: Sequence[Array] = (),
+        *,
+        rows: int,
+    ) -> Array:
+        """The sums. Arrays are contiguous, and `targets` take the other outputs in order."""
+        native = self._switch.native(self.steps * (NUMPY_STEP + NUMPY_ELEMENT * rows))
+        if native and rows:
+            saved = self._movable is not None and "add" in self._fates
+            sums = self._run_native(native, scalars, [*columns, *targets], rows)
+            if self._movable is None or (
+                math.isfinite(sum(sums[:-1].tolist())) and sums[-1] != math.inf
+            ):
+                return sums[:-2]
+            if saved:
+                raise SpoiledTargets
+        return self.interpreted(scalars, columns, targets, rows=rows)
+
+    def _run_native(
+        self, native: "Compiled", scalars: Sequence[float], arrays: Sequence[Array], rows: int
+    ) -> Array:
+        given = (ctypes.c_double * len(scalars))(*scalars)
+        pointers = addresses(arrays, rows)
+        sums = np.empty((-(-rows // BLOCK), self._sums + 2))
+        first, stride = sums.ctypes.data, sums.strides[0]
+        shared = ctypes.addressof(given), ctypes.addressof(pointers)
+
+        def run(block: int) -> None:
+            native(*shared, first + block * stride, block * BLOCK, min(rows, (block + 1) * BLOCK))
+
+        # Neighbouring blocks may add to the same element, so they must not run at once.
+        parallel = "add" not in self._fates and rows * self.steps > 4e6
+        in_parallel(run, len(sums), cores() if parallel else 1)
+        with np.errstate(all="ignore"):
+            return sums.sum(axis=0)
+
+    @np.errstate(all="ignore")
+    def interpreted(
+        self,
+        scalars: Sequence[float],
+        columns: Sequence[Array],
+        targets: Sequence[Array] = (),
+        *,
+        rows: int,
+    ) -> Array:
+        """The same as calling, but in NumPy."""
+        sums = np.zeros(self._sums)
+        length = max(256, min(BLOCK // 4, 2**22 // self.steps))  # keeps temporaries in cache
+        for start in range(0, rows, length):
+            part = slice(start, min(rows, start + length))
+            inputs = [*scalars, *(column[part] for column in columns)]
+            *results, _, witness = self._interpret(inputs)
+            values = np.empty((len(results), part.stop - start))
+            for k, result in enumerate(results):
+                values[k] = result
+            totals = values.sum(axis=1)
+            if self._movable is not None:
+                overflowed = np.equal(witness, np.inf)
+                if not math.isfinite(sum(totals.tolist())) or overflowed.any():
+                    self._rescue.rows(inputs, values, overflowed, give_up=self._sums > 0)
+                    totals = values.sum(axis=1)
+            sums += totals[self._summed]
+            for (k, fate), target in zip(self._kept, targets, strict=True):
+                target[part] = values[k] + target[part] if fate == "add" else values[k]
+        return sums
+
+    @cached_property
+    def _summed(self) -> Any:
+        return np.flatnonzero([fate == "sum" for fate in self._fates])
+
+    @cached_property
+    def _kept(self) -> list[tuple[int, str]]:
+        return [(k, fate) for k, fate in enumerate(self._fates) if fate != "sum"]
+
+    @cached_property
+    def _rescue(self) -> _Rescue:
+        return _Rescue(self._inputs, self._outputs, self._movable or 0)
+
+
+class SpoiledTargets(ArithmeticError):
+    """Native code added inf or NaN to an array. Clear it and use `Rows.interpreted`."""
+
+
+def addresses(arrays: Sequence[Array], rows: int) -> "ctypes.Array[ctypes.c_void_p]":
+    """Pointers for native code, which checks nothing itself."""
+    for array in arrays:
+        assert array.dtype == np.float64 and array.flags.c_contiguous and len(array) >= rows
+    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+
+
+def cores() -> int:
+    """The threads to use: SYMGD_THREADS, or one for each core that this process may run on."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("SYMGD_THREADS") or usable or 1))
+
+
+def in_parallel(work: Callable[[int], object], count: int, threads: int) -> None:
+    """Do `work(k)` for each k below `count`. This thread takes its share."""
+    jobs = iter(range(count))
+
+    def take_jobs() -> None:
+        for job in jobs:
+            work(job)
+
+    others = [_pool(os.getpid()).submit(take_jobs) for _ in range(min(threads, count) - 1)]
+    try:
+        take_jobs()
+    finally:
+        for _ in jobs:  # after Ctrl-C, leave the others nothing to start
+            pass
+        for other in others:
+            other.cancel() or other.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(64, thread_name_prefix="symgd")
+
+
+@lru_cache(maxsize=64)
+def shared_rows(
+    scalars: tuple[Node, ...],
+    columns: tuple[Node, ...],
+    outputs: tuple[Node, ...],
+    fates: tuple["Fate", ...],
+    movable: int | None = None,
+) -> Rows:
+    """`Rows`, kept for a while, so that the same formula is not compiled twice."""
+    return Rows(scalars, columns, outputs, fates, movable)

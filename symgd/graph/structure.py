@@ -1,0 +1,131 @@
+"""What a graph's shape says about its function: its terms, its squares, its domain."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from symgd.graph import ops
+from symgd.graph.nodes import (
+    ADD,
+    AND,
+    DIV,
+    EQUAL,
+    MUL,
+    NEG,
+    NUMBER,
+    ONE,
+    OR,
+    POW,
+    SUB,
+    SYMBOL,
+    TWO,
+    ZERO,
+    Node,
+    walk,
+)
+
+
+def terms(root: Node) -> list[tuple[Node, Node]]:
+    """`root` as a sum of (constant factor, term)."""
+    found, stack = [], [(ONE, root)]
+    while stack:
+        factor, node = stack.pop()
+        op, args = node.op, node.args
+        if node.constant:
+            found.append((factor, node))
+        elif op is ADD or op is SUB:
+            stack += [(factor if op is ADD else -factor, args[1]), (factor, args[0])]
+        elif op is NEG:
+            stack.append((-factor, args[0]))
+        elif op is MUL and args[0].constant:
+            stack.append((factor * args[0], args[1]))
+        elif (op is MUL or op is DIV) and args[1].constant:
+            stack.append((factor * args[1] if op is MUL else factor / args[1], args[0]))
+        else:
+            found.append((factor, node))
+    return found
+
+
+def without_constant(root: Node) -> Node:
+    """`root` less any added constant, which would only use up digits."""
+    parts = terms(root)
+    if not any(term.constant for _, term in parts):
+        return root
+    return sum(
+        (MUL(c, term) if c is ZERO else c * term for c, term in parts if not term.constant), ZERO
+    )
+
+
+def squares(root: Node) -> list[tuple[Node, Node]] | None:
+    """`root` as a sum of (positive weight, residual) for weight * residual^2, if it is one."""
+    found = []
+    for weight, term in terms(root):
+        if not (term.op is POW and term.args[1] is TWO and _positive(weight)):
+            return None
+        found.append((weight, term.args[0]))
+    return found
+
+
+def _positive(node: Node) -> bool:
+    return node.op is NUMBER and node.data > 0
+
+
+def never_negative(node: Node) -> bool:
+    """Whether `node` is plainly a sum of even powers and sizes."""
+    return all(
+        _positive(weight) and (_positive(term) or term.op is ops.ABS or _even_power(term))
+        for weight, term in terms(node)
+    )
+
+
+def _even_power(node: Node) -> bool:
+    if node.op is MUL:
+        return node.args[0] is node.args[1]
+    return node.op is POW and node.args[1].op is NUMBER and node.args[1].data % 2 == 0
+
+
+def symbols(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in walk(roots) if node.op is SYMBOL]
+
+
+def dependents(order: Sequence[Node], sources: Iterable[Node]) -> set[Node]:
+    """The sources, and the nodes of a `walk` that use one of them."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
+
+
+def margins(node: Node) -> list[Node]:
+    """What must not be negative for this node's op to be defined."""
+    if node.constant or not node.args:
+        return []
+    if node.op is POW:
+        base, exponent = node.args
+        whole = exponent.op is NUMBER and exponent.data.denominator == 1
+        return [] if whole or base.constant else [base]
+    (low, high), x = node.op.domain, node.args[0]
+    return [way * (x - end) for way, end in ((1, low), (-1, high)) if math.isfinite(end)]
+
+
+def outside_domain(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
+    """A condition that holds where some op gets an argument that no precision would help with."""
+    conditions = [ONE < ZERO]
+    for node in walk(roots, set(leaves)):
+        for margin in margins(node):
+            conditions.append(margin < ZERO)
+            if node.op is POW:
+                conditions[-1] = AND(conditions[-1], ~EQUAL(ops.FLOOR(node.args[1]), node.args[1]))
+    return reduce(OR, conditions)
+
+
+def overflow_witness(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
+    """A value that is infinite where a divisor overflowed, which leaves a quotient finite."""
+    stop = set(leaves)
+    divisors = {
+        node.args[1]: None
+        for node in walk(roots, stop)
+        if node.op is DIV and node not in stop and not node.args[1].constant
+    }
+    return sum((ops.ABS(node) for node in divisors if node not in stop), ZERO)

@@ -1,0 +1,37 @@
+"""The quickest way downhill for a smooth problem of any size, with no verdict at the end."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from symgd.arithmetic.floats import Array
+from symgd.methods.line_search import lbfgs
+from symgd.methods.problem import DENSE, Problem
+from symgd.methods.trust_region import TrustRegion
+
+_MOST_STEPS = 300  # a longer crawl is a valley, and there are better ways along one
+
+
+def descend(problem: Problem, x: Array, squares: bool = False) -> Iterator[Array]:
+    if len(x) > DENSE:
+        yield from _until_still(problem, x)
+        return
+    if squares:
+        region, slow, value = TrustRegion(problem, x, squares=True), 0, math.inf
+        for x in islice(region, _MOST_STEPS):
+            yield x
+            # Where residuals stay large, their own curvature matters, and Newton has it.
+            slow, value = slow + 1 if region.value > 0.999 * value else 0, region.value
+            if slow > 15:
+                break
+        else:
+            return
+    yield from islice(TrustRegion(problem, x), _MOST_STEPS)
+
+
+def _until_still(problem: Problem, before: Array) -> Iterator[Array]:
+    for k, x in enumerate(lbfgs(problem, before)):
+        yield x
+        if k % 2 and not 1e-3 * problem.tol < problem.distance(before, x - before) < 1e12:
+            return
+        before = x

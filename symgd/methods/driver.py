@@ -1,0 +1,198 @@
+"""The one driver: it counts, records and stops the steps of every method."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.formula import Formula
+from symgd.methods.judging import judge
+from symgd.methods.problem import DENSE, Outcome, Problem, Search
+from symgd.methods.settling import settle
+from symgd.progress import Progress
+from symgd.result import History, Status
+
+HISTORY_STEPS, HISTORY_NUMBERS = 100_000, 4_000_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a callback is given. It may return True, or raise StopIteration, to end the run."""
+
+    formula: Formula
+    step: int
+    x: Array
+
+    @cached_property
+    def fun(self) -> float:
+        return self.formula.objective.value(self.x)
+
+    @cached_property
+    def jac(self) -> Array:
+        return self.formula.jac(self.x)
+
+    @property
+    def point(self) -> dict[str, float]:
+        return dict(zip(self.formula.variables, self.x.tolist(), strict=True))
+
+
+class Run:
+    """The steps so far. With `exact`, the limit is a number of steps to take, not a budget."""
+
+    def __init__(
+        self,
+        formula: Formula,
+        start: Array,
+        limit: int,
+        exact: bool = False,
+        history: bool = True,
+        callback: Callable[[Step], Any] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.formula, self.start, self.x = formula, start, start
+        self.limit, self.exact, self.callback, self.progress = limit, exact, callback, progress
+        self.count, self.interrupted = 0, False
+        self.recent = start[None]  # the last few iterates
+        self._room = max(8, min(HISTORY_STEPS, HISTORY_NUMBERS // len(start))) if history else 0
+        self._blocks, self._kept, self._stride = [start[None]], 0, 1
+
+    @property
+    def left(self) -> int:
+        return 0 if self.interrupted else self.limit - self.count
+
+    def record(self, iterates: Array) -> None:
+        """Take note of some more steps, one to a row. The array may be reused afterwards."""
+        if not len(iterates):
+            return
+        if self._room:
+            self._keep(iterates)
+        self.count += len(iterates)
+        large = iterates.shape[1] > DENSE
+        self.recent = (
+            iterates[-1:] if large else np.concatenate([self.recent[-10:], iterates[-11:]])[-11:]
+        )
+        self.x = self.recent[-1]
+        if self.progress:
+            self.progress.update(len(iterates))
+        if self.callback:
+            self.interrupted = True
+            with suppress(StopIteration):
+                answer = self.callback(Step(self.formula, self.count, self.x.copy()))
+                self.interrupted = isinstance(answer, bool | np.bool_) and bool(answer)
+
+    def _keep(self, iterates: Array) -> None:
+        """Keep every step whose number is a multiple of the stride, which doubles when full."""
+        while (self.count + len(iterates)) // self._stride > self._room:
+            self._blocks, self._stride = [np.concatenate(self._blocks)[::2]], 2 * self._stride
+        kept = iterates[-(self.count + 1) % self._stride :: self._stride]
+        if len(kept):
+            self._blocks.append(kept.copy())
+
+    def history(self) -> History:
+        x = np.concatenate(self._blocks)
+        steps = np.arange(len(x)) * self._stride
+        if steps[-1] != self.count:
+            x, steps = np.concatenate([x, self.x[None]]), np.append(steps, self.count)
+        return History(self.formula, steps, x)
+
+    def follow(self, search: Search) -> Outcome | None:
+        """Record a search to its end. None if the steps ran out first."""
+        try:
+            while True:
+                x = next(search)
+                if not self.left:
+                    return None
+                self.record(x[None])
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+    def stay(self) -> None:
+        """Take the remaining steps of a method that has nowhere left to go."""
+        while self.exact and self.left:
+            count = 1 if self.callback else min(self.left, 1 << 16)
+            self.record(np.broadcast_to(self.x, (count, len(self.x))))
+
+
+def until_converged(problem: Problem, run: Run, iterates: Iterator[Array]) -> Outcome:
+    """Run a method that has no test of its own."""
+    threshold = 1e-4 * problem.tol
+    best, lowest = run.x, problem.objective.value(run.x)
+    while run.left and (x := next(iterates, None)) is not None:
+        move = problem.distance(x, x - run.x)
+        run.record(x[None])
+        if run.exact:
+            continue
+        if (value := problem.objective.value(x)) <= lowest + 1e-14 * abs(lowest):
+            best, lowest = x, value
+        if move < threshold:
+            outcome, threshold = judge(problem, x), move / 10
+            if outcome.status in (Status.CONVERGED, Status.STATIONARY):
+                return outcome
+    ended = bool(run.left)
+    outcome = conclude(problem, run, run.x if run.exact else best, ended)
+    if outcome.status is Status.CONVERGED or outcome.status is Status.STATIONARY:
+        run.stay()
+    return outcome
+
+
+def conclude(problem: Problem, run: Run, x: Array, stuck: bool = False) -> Outcome:
+    """The verdict on a run that ended without passing its own test. It may be `stuck` for good."""
+    if not np.isfinite(problem.objective.value(run.x)) and not problem.objective.value(run.x) < 0:
+        return Outcome(x, Status.DIVERGED, f"step {run.count} went to where f is not finite")
+    # A variable that started at 0 has shown its size by now.
+    if not run.start.all():
+        reached = np.abs(run.history().x).max(axis=0) * (run.start == 0)
+        problem = replace(problem, unit=np.where(reached > 0, np.minimum(reached, 1), problem.unit))
+    outcome = judge(problem, x)
+    if outcome.status is Status.CONVERGED:
+        return outcome
+    if x is not run.x and (end := judge(problem, run.x)).status in (
+        Status.STATIONARY,
+        Status.CONVERGED,
+    ):
+        return end
+    if outcome.status is not Status.STEP_LIMIT:
+        return outcome
+    if run.interrupted:
+        return replace(outcome, message=f"the callback ended the run; {outcome.message}")
+    if _climbing(problem, run):
+        message = "f rose at each of the last {count} steps"
+        return Outcome(x, Status.DIVERGED, problem.say(message, count=len(run.recent) - 1))
+    if run.exact and not stuck:
+        return replace(
+            outcome,
+            message=f"took the {run.count:,} step{'s' * (run.count != 1)} asked for; {outcome.message}",
+        )
+    if ahead := endless(problem, x):
+        return ahead
+    if stuck:
+        return Outcome(
+            x,
+            Status.STALLED,
+            f"the method can go no further, but {outcome.message}; try method auto",
+        )
+    message = f"stopped at max_steps = {run.count:,}; {outcome.message}; raise max_steps, or try method auto"
+    return replace(outcome, message=message)
+
+
+def _climbing(problem: Problem, run: Run) -> bool:
+    value = problem.objective.value
+    if len(run.recent) < 3 or value(run.x) <= value(run.start):
+        return False
+    return bool((np.diff([value(x) for x in run.recent]) > 0).all())
+
+
+def endless(problem: Problem, x: Array) -> Outcome | None:
+    """The verdict that there is no minimum ahead of x, if a short search reaches it."""
+    search = settle(problem, x)
+    try:
+        for _ in range(1000 if len(x) <= DENSE else 20):
+            next(search)
+    except StopIteration as end:
+        if end.value.status in (Status.UNBOUNDED, Status.NOT_ATTAINED):
+            return replace(end.value, x=x, method="")  # type: ignore[no-any-return]
+    return None

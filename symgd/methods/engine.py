@@ -1,0 +1,111 @@
+"""The one loop for all update rules."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.looped import LoopedObjective
+from symgd.methods.driver import Run, conclude, endless
+from symgd.methods.fusing import prepare
+from symgd.methods.judging import judge
+from symgd.methods.problem import DENSE, Outcome, Problem
+from symgd.methods.steppers import Batches, BatchStepper, FusedStepper, WideStepper
+from symgd.methods.tracing import Rule, trace
+from symgd.result import Status
+
+FUSED = 64  # variables; past this, the rule runs over arrays
+_FALSE_ALARMS = 6
+
+
+def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = None) -> Outcome:
+    """Step until the verdict is that x is a minimum, which is asked whenever a step is tiny."""
+    stepper = _stepper(problem, run, rule, batches)
+    alarms, stuck = 0, False
+    if not run.exact:
+        stepper.watch(1e-4 * problem.tol, 0)
+    while run.left and not stuck:
+        # With no end in sight, expect as many steps again as there have been.
+        expected = run.left if run.exact else min(run.left, max(256, run.count))
+        iterates, halted = stepper.advance(
+            1 if run.callback else expected, 1 if run.callback else expected
+        )
+        run.record(iterates)
+        if stepper.broken:
+            return _blown_up(problem, run, rule, run.x if run.exact else stepper.best)
+        if halted:
+            outcome = judge(problem, run.x)
+            if outcome.status is Status.CONVERGED or (
+                outcome.status is Status.STATIONARY and alarms > 2
+            ):
+                return outcome
+            alarms += 1
+            stuck = alarms > _FALSE_ALARMS
+            stepper.watch(1e-4 * problem.tol / 30**alarms, 3 * alarms**2)
+
+    value = problem.objective.value
+    best = run.x if run.exact or value(run.x) <= value(stepper.best) else stepper.best
+    outcome = conclude(problem, run, best, stuck)
+    if outcome.status is Status.DIVERGED:
+        return replace(outcome, message=f"{outcome.message}; {_rate_advice(problem, run, rule)}")
+    return outcome
+
+
+def _stepper(
+    problem: Problem, run: Run, rule: Rule, batches: Batches | None
+) -> FusedStepper | WideStepper:
+    traced, objective = trace(rule), problem.objective
+    arguments = (
+        problem,
+        prepare(traced, problem.bounded),
+        list(traced.settings.values()),
+        run.x,
+        not run.exact,
+    )
+    if batches:
+        return BatchStepper(*arguments, batches)
+    if (
+        isinstance(objective, LoopedObjective)
+        and objective.size <= FUSED
+        and sum(loop.rows for loop in objective.loops) <= 64
+        and objective.flat
+    ):
+        return FusedStepper(replace(problem, objective=objective.flat), *arguments[1:])
+    if isinstance(objective, LoopedObjective) or objective.size > FUSED:
+        return WideStepper(*arguments)
+    return FusedStepper(*arguments)
+
+
+def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
+    value, slope = problem.objective.slope(run.x)
+    if not value > problem.objective.value(run.start) and not math.isnan(value):
+        outcome = judge(problem, run.x) if math.isfinite(value) else None
+        if outcome and outcome.status is Status.CONVERGED:
+            return outcome
+        if outcome := endless(
+            problem, x if math.isfinite(problem.objective.value(x)) else run.start
+        ):
+            return replace(outcome, x=x)
+    where = problem.layout.show(run.x, 4)
+    if math.isnan(value):
+        message = f"step {run.count} left the domain of f, at {where}; lower lr, or add bounds"
+    elif math.isfinite(value) and np.abs(run.x).max() < 1e30:
+        part = "rule's step" if np.isfinite(slope).all() else "slope"
+        message = f"the {part} is not finite at {where}, after {run.count} steps; check the settings, or try another start"
+    else:
+        message = f"the steps grew until they overflowed, at step {run.count}; {_rate_advice(problem, run, rule)}"
+    return Outcome(x, Status.DIVERGED, message)
+
+
+def _rate_advice(problem: Problem, run: Run, rule: Rule) -> str:
+    rate = rule.settings.get("lr")
+    if len(run.x) <= DENSE and isinstance(rate, float):
+        for k, x in enumerate(run.history().x[:3]):
+            hessian = problem.objective.hessian(x)
+            curvature = float(np.linalg.eigvalsh(hessian)[-1]) if np.isfinite(hessian).all() else 0
+            limit = rule.stable_rate(curvature) if curvature > 0 else None
+            if limit and limit <= rate:
+                where = "at the start" if k == 0 else "on the way"
+                return f"the curvature {where} is {curvature:.4g}, which needs lr below {limit:.3g}"
+    return "lower lr, or try method auto"

@@ -1,0 +1,215 @@
+"""One step of a rule on a whole point, as a single graph: gradient, update, bounds and stop test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING
+
+from symgd.arithmetic.floats import on_arrays
+from symgd.arithmetic.programs import Switch
+from symgd.graph.nodes import (
+    AND,
+    DIV,
+    EQUAL,
+    MUL,
+    ONE,
+    POW,
+    WHERE,
+    ZERO,
+    Node,
+    rebuild,
+    rewrite,
+    substitute,
+    symbol,
+    walk,
+)
+from symgd.graph.ops import ABS, MAX, MIN
+from symgd.graph.structure import dependents, overflow_witness
+from symgd.graph.tape import Tape
+from symgd.methods.tracing import G, T, Trace, X, previous
+
+if TYPE_CHECKING:
+    from symgd.arithmetic.native.machine import Compiled
+
+LOW, HIGH, UNIT = symbol("#low"), symbol("#high"), symbol("#unit")
+THRESHOLD, PATIENCE, CALM = symbol("#threshold"), symbol("#patience"), symbol("#calm")
+LOWEST = symbol("#lowest")
+_INFINITY = DIV(ONE, ZERO)
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A value that one step hands to the next."""
+
+    symbol: Node
+    start: Node
+    following: Node
+
+
+@dataclass(frozen=True)
+class Update:
+    """A trace made ready to run. `own` values exist for each variable, x first; `shared` once."""
+
+    probe: Node
+    own: tuple[Carried, ...]
+    shared: tuple[Carried, ...]
+    settings: tuple[Node, ...]
+    tiny: Node  # the condition that x hardly moves
+
+
+def prepare(trace: Trace, bounded: bool) -> Update:
+    carried = [
+        Carried(previous(name), start, trace.results[name]) for name, start in trace.start.items()
+    ]
+    return _prepare(
+        (Carried(X, X, trace.results["x"]), *carried), trace.probe, tuple(trace.settings), bounded
+    )
+
+
+@lru_cache(maxsize=64)
+def _prepare(
+    carried: tuple[Carried, ...], probe: Node, settings: tuple[Node, ...], bounded: bool
+) -> Update:
+    order = walk([probe, *(value.following for value in carried)])
+    own = {X, G}
+    while more := {v.symbol for v in carried if v.following in dependents(order, own)} - own:
+        own |= more
+    varying, changing = (
+        dependents(order, own),
+        dependents(order, {T, G, *(v.symbol for v in carried)}),
+    )
+    powers: dict[Node, Carried] = {}
+
+    def cheaper(node: Node, args: tuple[Node, ...]) -> Node:
+        if node.op is POW and node.args[1] is T and node.args[0] not in changing:
+            power = symbol(f"#power{len(powers)}")
+            powers[node] = Carried(power, args[0], power * args[0])
+            return power
+        if node.op is DIV and node.args[0] in varying and node.args[1] not in varying:
+            return MUL(args[0], DIV(ONE, args[1]))  # one division serves every variable
+        return rebuild(node, args)
+
+    # Rename, since the formula may use any of a rule's names.
+    names = {
+        node: symbol(f"#{node.data}") for node in (T, *settings, *(v.symbol for v in carried[1:]))
+    }
+    probe, x, *following = rewrite([probe, *(value.following for value in carried)], cheaper, names)
+    if bounded:
+        probe, x = (node if node is X else MIN(MAX(node, LOW), HIGH) for node in (probe, x))
+    states = [
+        (
+            value.symbol in own,
+            Carried(names[value.symbol], substitute([value.start], names)[0], node),
+        )
+        for value, node in zip(carried[1:], following, strict=True)
+    ]
+    return Update(
+        probe,
+        (Carried(X, X, x), *(value for is_own, value in states if is_own)),
+        (
+            Carried(names[T], ONE, names[T] + 1),
+            *powers.values(),
+            *(value for is_own, value in states if not is_own),
+        ),
+        tuple(names[node] for node in settings),
+        ABS(x - X) <= THRESHOLD * (UNIT + ABS(X)),
+    )
+
+
+def numbered(node: Node, k: int) -> Node:
+    return symbol(f"#{node.data}:{k}")
+
+
+class Fused:
+    """The state is `carried`, then `fixed`. It starts with the point.
+
+    `slope` gives the graphs of the value and the gradient at a point. With `testing`, the step also
+    keeps the best point, and counts in CALM the steps in a row that were tiny.
+    """
+
+    def __init__(
+        self,
+        update: Update,
+        inputs: Sequence[Node],
+        slope: Callable[[list[Node]], list[Node]],
+        testing: bool,
+    ) -> None:
+        each = [
+            {node: numbered(node, k) for node in (LOW, HIGH, UNIT, *(v.symbol for v in update.own))}
+            | {X: x}
+            for k, x in enumerate(inputs)
+        ]
+        self.probe = [substitute([update.probe], names)[0] for names in each]
+        self.value, *gradient = slope(self.probe)
+        parts = [
+            update.tiny if testing else ZERO,
+            *(node for v in update.own for node in (v.start, v.following)),
+        ]
+        tiny, *columns = zip(
+            *(substitute(parts, names | {G: g}) for names, g in zip(each, gradient, strict=True)),
+            strict=True,
+        )
+        self.carried = [
+            Carried(names[value.symbol], start, following)
+            for j, value in enumerate(update.own)
+            for names, start, following in zip(
+                each, columns[2 * j], columns[2 * j + 1], strict=True
+            )
+        ]
+        self.own_count = len(self.carried)
+        self.stop = ONE < ZERO
+        if testing:
+            better = self.value <= LOWEST
+            calm = WHERE(reduce(AND, tiny), CALM + 1, ZERO)
+            self.stop = calm > PATIENCE
+            self.carried += [
+                Carried(best := numbered(LOWEST, k), x, WHERE(better, probe, best))
+                for k, (x, probe) in enumerate(zip(inputs, self.probe, strict=True))
+            ]
+            self.carried += [
+                Carried(LOWEST, LOWEST, WHERE(better, self.value, LOWEST)),
+                Carried(CALM, ZERO, calm),
+            ]
+        self.carried += update.shared
+        self.fixed = [
+            THRESHOLD,
+            PATIENCE,
+            *update.settings,
+            *(names[node] for node in (LOW, HIGH, UNIT) for names in each),
+        ]
+        self.symbols = [value.symbol for value in self.carried] + self.fixed
+        self.size, self._gradient = len(inputs), gradient
+
+    def first_state(self, given: dict[Node, object]) -> list[object]:
+        """The state before step 1, from the values of the point and of what is `fixed`."""
+        tape = Tape(list(given), [*(value.start for value in self.carried), *self.fixed])
+        return on_arrays(tape)(list(given.values()))
+
+    def halting_tape(self, extra: Sequence[Node] = ()) -> Tape:
+        """The step for a native loop, which must also halt where a value is not finite."""
+        following = [value.following for value in self.carried]
+        inputs = [*self.symbols, *extra]
+        witness = overflow_witness([self.value, *self._gradient], inputs)
+        total = sum(following[: self.size], self.value)
+        broken = ~(ABS(total) < _INFINITY) | EQUAL(witness, _INFINITY)
+        return Tape(inputs, [*following, self.stop | broken])
+
+
+@lru_cache(maxsize=64)
+def stepper_switch(
+    inputs: tuple[Node, ...],
+    outputs: tuple[Node, ...],
+    widths: tuple[int, ...],
+    recorded: int = 0,
+    batch: tuple[tuple[Node, ...], tuple[Node, ...]] | None = None,
+    batch_lanes: int = 1,
+) -> Switch:
+    """Kept for a while, so that new settings or a new start need no new code."""
+    step, rows = Tape(inputs, outputs), batch and Tape(*batch)
+
+    def build() -> "Compiled":
+        from symgd.arithmetic.native.kernels import compile_steps
+
+        return compile_steps(step, widths, recorded, rows, batch_lanes)
+
+    return Switch(len(step.steps) + (len(rows.steps) if rows else 0), build)

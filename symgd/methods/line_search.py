@@ -1,0 +1,189 @@
+"""Methods that pick a direction and search along it, and plain Newton, which does not search."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.methods.problem import Problem
+
+_LBFGS_MEMORY = 6
+
+
+@dataclass
+class Sample:
+    """A point with its value, and its gradient less what presses against a bound."""
+
+    x: Array
+    value: float
+    slope: Array
+
+
+def sample(problem: Problem, x: Array) -> Sample:
+    value, slope = problem.objective.slope(x)
+    return Sample(
+        x, value, np.where(problem.held(x, slope), 0.0, slope) if problem.bounded else slope
+    )
+
+
+def line_search(
+    problem: Problem, start: Sample, direction: Array, length: float, slack: float
+) -> tuple[Sample, float]:
+    """The first dip along a ray, to where the slope has shrunk by `slack`, and how far it is."""
+    first_rate = float(start.slope @ direction)
+    best, low, low_rate = start, 0.0, first_rate
+    high, high_rate = math.inf, math.nan
+    blur = 1e-13 * abs(start.value)
+    for turn in range(200 if first_rate < 0 else 0):
+        straight = start.x + (direction if length == 1 else length * direction)
+        at = sample(problem, problem.clip(straight))
+        rate = float(at.slope @ (direction * (at.x == straight) if problem.bounded else direction))
+        lower = at.value <= min(
+            start.value, best.value if rate < 0 else math.inf
+        ) + blur and math.isfinite(rate)
+        if lower and (abs(rate) <= -slack * first_rate or at.value == -math.inf):
+            return at, length
+        if lower and rate < 0:
+            best, low, low_rate = at, length, rate
+        else:
+            high, high_rate = length, rate
+        if high == math.inf:
+            length *= 2 if turn < 8 else 8
+        elif high - low <= 4e-16 * high or (slack and turn > 60):
+            break
+        else:
+            # The secant's root, kept off the ends; halving in between makes sure of progress.
+            share = low_rate / (low_rate - high_rate) if high_rate > 0 and turn % 3 < 2 else 0.5
+            margin = 0.01 if slack else 1e-12
+            length = low + (high - low) * min(max(share, margin), 1 - margin)
+    return best, low
+
+
+def _descend(
+    problem: Problem,
+    x: Array,
+    slack: float,
+    choose: Callable[[Sample, Sample], Array],
+    scaled: bool = False,
+) -> Iterator[Array]:
+    """Search along `choose(before, now)` at each step. A `scaled` direction is a whole step."""
+    now, before, gain, idle = sample(problem, x), None, 0.0, 0
+    while np.isfinite(now.slope).all():
+        direction = -now.slope if before is None else choose(before, now)
+        if problem.bounded:
+            direction = np.where(
+                problem.held(now.x, -direction)
+                | (now.slope == 0) & ((now.x <= problem.low) | (now.x >= problem.high)),
+                0.0,
+                direction,
+            )
+        rate = float(now.slope @ direction)
+        if before is None or not -math.inf < rate < 0:
+            if not now.slope.any():
+                return
+            direction = -now.slope / np.abs(now.slope).max()
+            length, rate = 0.1 / problem.distance(now.x, direction), float(now.slope @ direction)
+        else:
+            length = 1.0 if scaled else min(gain / rate, 1 / problem.distance(now.x, direction))
+        after, length = line_search(problem, now, direction, length, slack)
+        if not length:
+            return
+        idle = 0 if now.value - after.value > 1e-15 * abs(now.value) else idle + 1
+        before, now, gain = now, after, length * rate
+        if idle and (idle > 20 or np.array_equal(before.x, now.x)):
+            return
+        yield now.x
+
+
+def steepest(problem: Problem, x: Array, slack: float = 0.0) -> Iterator[Array]:
+    """Steepest descent, by default with an exact line search."""
+    return _descend(problem, x, slack, lambda before, now: -now.slope)
+
+
+def conjugate_gradients(problem: Problem, x: Array) -> Iterator[Array]:
+    """Fletcher and Reeves's method, with an exact line search."""
+    direction: Array | None = None
+
+    def choose(before: Sample, now: Sample) -> Array:
+        nonlocal direction
+        previous = -before.slope if direction is None else direction
+        direction = (now.slope @ now.slope) / (before.slope @ before.slope) * previous - now.slope
+        return direction
+
+    return _descend(problem, x, 0.0, choose)
+
+
+def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
+    inverse: Array | None = None
+
+    def choose(before: Sample, now: Sample) -> Array:
+        nonlocal inverse
+        step, change = now.x - before.x, now.slope - before.slope
+        if (bend := step @ change) > 0:
+            inverse = np.eye(len(x)) * bend / (change @ change) if inverse is None else inverse
+            image = inverse @ change
+            mixed = np.outer(step, (bend + change @ image) / (2 * bend) * step - image) / bend
+            inverse = inverse + mixed + mixed.T
+        return np.zeros(len(x)) if inverse is None else -(inverse @ now.slope)
+
+    return _descend(problem, x, 0.5, choose, scaled=True)
+
+
+def lbfgs(problem: Problem, x: Array) -> Iterator[Array]:
+    """The two-loop recursion, run on inner products so that each step reads the pairs only twice."""
+    m = _LBFGS_MEMORY
+    pairs, products = np.zeros((2 * m, len(x))), np.zeros((2 * m, 2 * m))  # step, change, step, ...
+    order: deque[int] = deque(maxlen=m)
+    along = np.zeros(2 * m)
+
+    def choose(before: Sample, now: Sample) -> Array:
+        nonlocal along
+        k = order.popleft() if len(order) == m else min({*range(0, 2 * m, 2)} - {*order})
+        step = np.subtract(now.x, before.x, out=pairs[k])
+        change = np.subtract(now.slope, before.slope, out=pairs[k + 1])
+        if problem.bounded:
+            change *= step != 0
+        earlier, along = along, pairs @ now.slope
+        products[k + 1] = pairs @ change if problem.bounded else along - earlier
+        products[k + 1, k : k + 2] = pairs[k : k + 2] @ change
+        products[:, k + 1] = products[k + 1]
+        if products[k + 1, k] > 0:
+            order.append(k)
+        if not order:
+            return np.zeros(len(x))
+        weights, alphas = np.zeros(2 * m), {}
+        for k in reversed(order):
+            alphas[k] = (along[k] + products[k, 1::2] @ weights[1::2]) / products[k, k + 1]
+            weights[k + 1] -= alphas[k]
+        k = order[-1]
+        gamma = products[k, k + 1] / products[k + 1, k + 1]
+        weights *= gamma
+        for k in order:
+            weights[k] = (
+                alphas[k] - (gamma * along[k + 1] + products[k + 1] @ weights) / products[k, k + 1]
+            )
+        direction: Array = -weights @ pairs
+        direction -= gamma * now.slope
+        return direction
+
+    return _descend(problem, x, 0.9, choose, scaled=True)
+
+
+def newton(problem: Problem, x: Array, rate: Callable[[int], float]) -> Iterator[Array]:
+    """Newton's method with no safeguard. It ends where the Hessian is singular."""
+    step_number = 1
+    while True:
+        _, slope, hessian = problem.objective.curvature(x)
+        free, step = ~problem.held(x, slope), np.zeros(len(x))
+        try:
+            step[free] = np.linalg.solve(hessian[free][:, free], slope[free])
+        except np.linalg.LinAlgError:
+            return
+        x, before = problem.clip(x - rate(step_number) * step), x
+        if not np.isfinite(x).all() or np.array_equal(x, before):
+            return
+        step_number += 1
+        yield x

@@ -1,0 +1,120 @@
+"""What every method is given, and what it finds."""
+
+import re
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.objective import Objective
+from symgd.report import show_number
+from symgd.result import Status
+from symgd.variables import Layout
+
+TOLERANCE = 1e-6
+DENSE = 200  # variables; past this, no Hessian is formed
+
+_OPPOSITES = {
+    "minimum": "maximum",
+    "lower": "higher",
+    "lowest": "highest",
+    "falls": "rises",
+    "falling": "rising",
+    "fell": "rose",
+    "down": "up",
+    "convex": "concave",
+}
+_OPPOSITES |= {b: a for a, b in _OPPOSITES.items()}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimize `objective` in a box. It is the user's formula up to its sign and a constant."""
+
+    objective: Objective
+    layout: Layout
+    low: Array
+    high: Array
+    unit: Array  # for each variable, the size to reckon with where it is near zero
+    tol: float = TOLERANCE
+    maximizing: bool = False
+
+    @cached_property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    def clip(self, x: Array) -> Array:
+        return np.minimum(np.maximum(x, self.low), self.high) if self.bounded else x
+
+    def size(self, x: Array) -> Array:
+        return np.maximum(np.abs(x), self.unit)
+
+    def distance(self, x: Array, step: Array) -> float:
+        """The length of a step from x, relative to the size of each variable."""
+        return float((np.abs(step) / self.size(x)).max())
+
+    def negligible(self, x: Array, step: Array) -> bool:
+        # A large variable may hold fine detail, as in (x - 1e9)^2, so it gets three more digits.
+        return bool((np.abs(step) <= self.tol * (self.unit + 1e-3 * np.abs(x))).all())
+
+    def held(self, x: Array, slope: Array) -> Any:
+        """Which variables sit on a bound that the slope presses them against."""
+        return (
+            ((x <= self.low) & (slope > 0))
+            | ((x >= self.high) & (slope < 0))
+            | (self.low == self.high)
+        )
+
+    def bound_multipliers(self, x: Array, slope: Array) -> dict[str, float]:
+        """How hard the slope presses on each bound that x sits on, for the first DENSE of them."""
+        return {
+            f"{self.layout.name(k)} {'>=' if x[k] <= self.low[k] else '<='} {show_number(x[k])}": abs(
+                float(slope[k])
+            )
+            for k in np.flatnonzero((x <= self.low) | (x >= self.high))[:DENSE].tolist()
+        }
+
+    def say(self, template: str, **values: Any) -> str:
+        """A message that is written for minimizing, turned round if need be."""
+        if self.maximizing:
+            template = re.sub(r"\w+", lambda word: _OPPOSITES.get(word[0], word[0]), template)
+        return template.format(**values)
+
+
+def unit_for(start: Array) -> Array:
+    """A small start says that a variable is small. A large one may just be far off."""
+    return np.where(start == 0, 1.0, np.clip(np.abs(start), 1e-280, 1.0))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    x: Array
+    status: Status
+    message: str
+    method: str = ""
+    multipliers: dict[str, float] = field(default_factory=dict)
+    proved: bool = False
+    bound: float | None = None  # no point is lower
+    minimizers: Sequence[Array] = ()
+    notes: Sequence[str] = ()
+
+
+# A search yields each iterate, so that one driver can count, record and stop them all.
+Search: TypeAlias = Generator[Array, None, Outcome]
+
+
+def finish(search: Search) -> Outcome:
+    try:
+        while True:
+            next(search)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
+def last(iterates: Iterable[Array], start: Array) -> Array:
+    for start in iterates:  # noqa: B007, B020
+        pass
+    return start

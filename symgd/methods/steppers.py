@@ -1,0 +1,275 @@
+"""Three ways to take the steps of a rule: on a few variables, on batches of rows, on many variables."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array, on_arrays
+from symgd.arithmetic.programs import (
+    NUMPY_STEP,
+    PYTHON_STEP,
+    Program,
+    Switch,
+    addresses,
+    shared_rows,
+)
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
+from symgd.graph.tape import Tape
+from symgd.looped import LoopedObjective
+from symgd.methods.fusing import (
+    CALM,
+    HIGH,
+    LOW,
+    LOWEST,
+    PATIENCE,
+    THRESHOLD,
+    UNIT,
+    Fused,
+    Update,
+    stepper_switch,
+)
+from symgd.methods.problem import Problem
+from symgd.methods.tracing import G, X
+from symgd.objective import Objective
+
+_CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progress
+
+
+def flat_slope(objective: Objective) -> Any:
+    """For `Fused`: the value and the gradient of a graph with no loops."""
+    nodes = [objective.root, *objective.gradient_nodes]
+
+    def at(point: list[Node]) -> list[Node]:
+        moved = {x: y for x, y in zip(objective.inputs, point, strict=True) if x is not y}
+        return substitute(nodes, moved) if moved else nodes
+
+    return at
+
+
+class FusedStepper:
+    """`advance` takes steps until one is tiny, or `broken`: not finite even after rescue."""
+
+    def __init__(
+        self, problem: Problem, update: Update, settings: Sequence[float], x: Array, testing: bool
+    ) -> None:
+        self.problem, self.broken = problem, False
+        self.fused = fused = self._fuse(update, testing)
+        fixed = [
+            -1.0,
+            0.0,
+            *settings,
+            *problem.low.tolist(),
+            *problem.high.tolist(),
+            *problem.unit.tolist(),
+        ]
+        given: dict[Node, Any] = dict(
+            zip([*fused.symbols[: len(x)], *fused.fixed], [*x.tolist(), *fixed], strict=True)
+        )
+        if testing:
+            given[LOWEST] = problem.objective.value(x)
+        self.state = [float(value) for value in fused.first_state(given)]  # type: ignore[arg-type]
+        outputs = [
+            fused.value,
+            *(value.following for value in fused.carried),
+            WHERE(fused.stop, ONE, ZERO),
+        ]
+        self._step = Program([*fused.symbols, *self._extra], outputs, len(x))
+        self._cost = PYTHON_STEP * (self._step.steps + 20)
+
+    _extra: Sequence[Node] = ()
+
+    def _fuse(self, update: Update, testing: bool) -> Fused:
+        return Fused(
+            update, self.problem.objective.inputs, flat_slope(self.problem.objective), testing
+        )
+
+    def watch(self, threshold: float, patience: int) -> None:
+        """Stop once more than `patience` steps in a row move x by less than `threshold`."""
+        for node, value in ((THRESHOLD, threshold), (PATIENCE, patience), (CALM, 0)):
+            self.state[self.fused.symbols.index(node)] = float(value)
+
+    @property
+    def best(self) -> Array:
+        start = self.fused.own_count
+        return np.array(self.state[start : start + self.fused.size])
+
+    @cached_property
+    def _switch(self) -> Switch:
+        tape = self.fused.halting_tape()
+        return stepper_switch(tape.inputs, tape.outputs, (1,) * len(self.state), self.fused.size)
+
+    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
+        """Up to `count` iterates, and whether the run halted. `expected` more steps are likely."""
+        count = min(count, 1 << 16, 1 + int(_CHUNK_WORK * PYTHON_STEP / self._cost))
+        worthwhile = self._cost * expected > 1e6 or "_switch" in vars(self)
+        native = self._switch.native(self._cost * max(count, expected)) if worthwhile else None
+        if native is None:
+            iterates = self._interpret(count)
+            return iterates, len(iterates) < count
+        state, iterates = np.array(self.state), np.empty((count, self.fused.size))
+        done = native(state.ctypes.data, count, iterates.ctypes.data, *self._batch_arguments())
+        self.state = state.tolist()
+        self._took(done)
+        if done == count:
+            return iterates, False
+        rescued = self._interpret(1)
+        return np.concatenate([iterates[:done], rescued]), not len(rescued)
+
+    def _interpret(self, count: int) -> Array:
+        state, size, carried = self.state, self.fused.size, len(self.fused.carried)
+        iterates: list[float] = []
+        for _ in range(count):
+            values = self._evaluate(state)
+            self.broken = not math.isfinite(sum(values[: size + 1]))
+            if values[-1] or self.broken:
+                break
+            state[:carried] = values[1:-1]
+            iterates += state[:size]
+            self._took(1)
+        return np.array(iterates).reshape(-1, size)
+
+    def _evaluate(self, state: list[float]) -> list[float]:
+        return self._step(state)
+
+    def _batch_arguments(self) -> tuple[int, ...]:
+        return 0, 0, 0, 0
+
+    def _took(self, steps: int) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Batches:
+    """How the rows of a table are dealt out. A `mean` loss is divided by its own batch's size."""
+
+    size: int
+    shuffle: np.random.Generator | None = None
+    mean: bool = False
+
+
+class BatchStepper(FusedStepper):
+    """Each step sees the loss over its own batch. A short last batch is kept."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        update: Update,
+        settings: Sequence[float],
+        x: Array,
+        testing: bool,
+        batches: Batches,
+    ) -> None:
+        assert isinstance(problem.objective, LoopedObjective)
+        self.loop, self.batches = problem.objective.loops[0], batches
+        super().__init__(problem, update, settings, x, testing)
+        inputs = self.fused.symbols[: len(x)]
+        moved = dict(zip(inputs, self.fused.probe, strict=True))
+        sums = substitute([self.loop.body, *gradient(self.loop.body, inputs)], moved)
+        self._batch = (*self.fused.symbols, *self.loop.data), tuple(sums)
+        self._sums = shared_rows(
+            tuple(self.fused.symbols),
+            tuple(self.loop.data),
+            tuple(sums),
+            ("sum",) * len(sums),
+            len(x),
+        )
+        self._cost += self._sums.steps * (NUMPY_STEP + batches.size) / 10
+        self._row = 0
+        self._deal()
+
+    def _fuse(self, update: Update, testing: bool) -> Fused:
+        inputs = [symbol(name) for name in self.problem.layout.names]
+        *sums, rows = self._extra = [symbol(f"#sum{k}") for k in range(len(inputs) + 2)]
+        weight = self.loop.rows / rows if self.batches.mean else ONE
+        return Fused(update, inputs, lambda _: [weight * total for total in sums], testing)
+
+    def _deal(self) -> None:
+        self._columns = list(self.loop.data.values())
+        if self.batches.shuffle and self.batches.size < self.loop.rows:
+            order = self.batches.shuffle.permutation(self.loop.rows)
+            self._columns = [column.take(order) for column in self._columns]
+        self._pointers = addresses(self._columns, self.loop.rows)
+
+    @cached_property
+    def _switch(self) -> Switch:
+        tape, lanes = self.fused.halting_tape(self._extra), 8 if self.batches.size > 2 else 1
+        return stepper_switch(
+            tape.inputs, tape.outputs, (1,) * len(self.state), self.fused.size, self._batch, lanes
+        )
+
+    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
+        if self._row >= self.loop.rows:
+            self._row = 0
+            self._deal()
+        return super().advance(
+            min(count, -((self._row - self.loop.rows) // self.batches.size)), 10 * expected
+        )
+
+    def _evaluate(self, state: list[float]) -> list[float]:
+        columns = [column[self._row :] for column in self._columns]
+        rows = min(self.batches.size, self.loop.rows - self._row)
+        return self._step([*state, *self._sums(state, columns, rows=rows).tolist(), rows])
+
+    def _batch_arguments(self) -> tuple[int, ...]:
+        return ctypes.addressof(self._pointers), self._row, self.batches.size, self.loop.rows
+
+    def _took(self, steps: int) -> None:
+        self._row += steps * self.batches.size
+
+
+class WideStepper:
+    """The gradient comes from the objective, and the rule runs over the variables as rows."""
+
+    def __init__(
+        self, problem: Problem, update: Update, settings: Sequence[float], x: Array, testing: bool
+    ) -> None:
+        self.problem, self.update, self.x, self.best, self.broken = problem, update, x, x, False
+        self._settings, self._lowest = list(settings), math.inf
+        self._threshold, self._patience, self._calm = -1.0, 0, 0
+        starts = Tape(
+            [X, *update.settings], [value.start for value in (*update.shared, *update.own[1:])]
+        )
+        first = on_arrays(starts)([x, *settings])
+        self._shared = [float(value) for value in first[: len(update.shared)]]
+        self._own = [np.full(len(x), value, float) for value in first[len(update.shared) :]]
+        self._box = [problem.low, problem.high] * problem.bounded + [problem.unit] * testing
+
+        scalars = (*(value.symbol for value in update.shared), *update.settings, THRESHOLD)
+        columns = (
+            *(value.symbol for value in update.own),
+            *[LOW, HIGH] * problem.bounded,
+            *[UNIT] * testing,
+        )
+        following = tuple(value.following for value in update.own)
+        sums = (following[0], WHERE(update.tiny, ZERO, ONE) if testing else ZERO)
+        self._probe = shared_rows(scalars, columns, (update.probe,), ("store",))
+        self._move = shared_rows(
+            scalars, (*columns, G), sums + following, ("sum",) * 2 + ("store",) * len(following)
+        )
+        self._tick = Program(scalars, [value.following for value in update.shared])
+
+    def watch(self, threshold: float, patience: int) -> None:
+        self._threshold, self._patience, self._calm = threshold, patience, 0
+
+    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
+        n, scalars = len(self.x), [*self._shared, *self._settings, self._threshold]
+        columns, probe = [self.x, *self._own, *self._box], self.x
+        if self.update.probe is not X:
+            self._probe(scalars, columns, [probe := np.empty(n)], rows=n)
+        value, slope = self.problem.objective.slope(probe)
+        if value <= self._lowest:
+            self.best, self._lowest = probe, value
+        x = np.empty(n)
+        total, moving = self._move(scalars, [*columns, slope], [x, *self._own], rows=n)
+        self.broken = not math.isfinite(total + value)
+        if self.broken:
+            return np.empty((0, n)), True
+        self.x, self._shared = x, self._tick(scalars)
+        self._calm = 0 if moving or self._threshold < 0 else self._calm + 1
+        return x[None], self._calm > self._patience

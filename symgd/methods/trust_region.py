@@ -1,0 +1,236 @@
+"""Newton's method and Levenberg-Marquardt, which differ only in their model of the curvature."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import EPSILON, Array
+from symgd.methods.problem import Problem
+
+# A Newton step covers 1/3 of the way to the bottom of x^4, 1/5 for x^6, and less on exp(x).
+_STRETCHES = (2, 3, 5, 7, 9, 16, 32, 64, 128, 256)
+_MEMORY = 0.7  # scales may shrink only this fast, or a variable that loses its effect flies off
+_RUNAWAY = 1e12
+
+
+class Model:
+    """A quadratic in scaled variables, along its principal axes."""
+
+    def __init__(self, curvatures: Array, axes: Array, slopes: Array) -> None:
+        self.curvatures: list[float] = curvatures.tolist()  # lowest first
+        self.slopes: list[float] = slopes.tolist()
+        self.axes = axes
+
+    def step(self, radius: float) -> tuple[list[float], bool]:
+        """The lowest point within `radius`, along the axes, and whether it is inside."""
+        lowest, slope = self.curvatures[0], math.hypot(*self.slopes)
+        tiny = 1e-15 * max(self.curvatures[-1], -lowest)
+        convex = lowest > -1000 * tiny
+        shifted = [max(c if convex else c - lowest, 0.0) for c in self.curvatures]
+        # Along a level axis, a slope at rounding level is no reason to move.
+        pairs = [
+            (0.0 if c <= tiny * tiny and abs(s) <= 1e-14 * slope else s, c)
+            for s, c in zip(self.slopes, shifted, strict=True)
+        ]
+        damping = max(0.0, *(abs(s) / radius - c for s, c in pairs))
+        for _ in range(30):
+            step = [-s / (c + damping) if s and c + damping else 0.0 for s, c in pairs]
+            length = math.hypot(*step)
+            if length <= 1.05 * radius:
+                break
+            rate = sum(
+                (p / length) ** 2 / (c + damping)
+                for p, (_, c) in zip(step, pairs, strict=True)
+                if p
+            )
+            damping += (length / radius - 1) / rate
+        if not convex and not damping:  # a ridge: either side will do
+            step[0] = radius * math.sqrt(max(0.0, 1 - (length / radius) ** 2))
+        return step, convex and not damping
+
+    def gain(self, step: list[float]) -> float:
+        parts = zip(step, self.slopes, self.curvatures, strict=True)
+        return -sum([p * (s + c * p / 2) for p, s, c in parts])
+
+
+@dataclass
+class Expansion:
+    """The function near a point: by its Hessian or, for a sum of squares, by its Jacobian."""
+
+    slope: Array
+    matrix: Array
+    residuals: Array | None = None
+
+    def natural_scale(self, size: Array) -> Array:
+        """For each variable, the factor that brings its curvature to 1."""
+        if self.residuals is not None:
+            scale = np.hypot.reduce(self.matrix, axis=0, initial=0) * 2**0.5
+        else:
+            scale = np.sqrt(np.maximum(np.abs(self.matrix.diagonal()), np.abs(self.slope) / size))
+        if not scale.all():
+            scale = np.where(scale > 0, scale, ((scale * size).max() or 1.0) / size)
+        return np.asarray(scale)
+
+    def model(self, scale: Array, free: Any = None) -> Model:
+        matrix, slope = self.matrix / scale, self.slope / scale
+        if free is not None:
+            matrix, slope = matrix[:, free], slope[free]
+        if self.residuals is None:
+            matrix = matrix / scale[:, None] if free is None else matrix[free] / scale[free, None]
+            curvatures, axes = np.linalg.eigh(np.minimum(np.maximum(matrix, -1e150), 1e150))
+            return Model(curvatures, axes, slope @ axes)
+        left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
+        sizes[sizes < 1e-14 * sizes[0]] = 0
+        return Model(
+            2 * sizes[::-1] ** 2, right[::-1].T, 2 * (sizes * (self.residuals @ left))[::-1]
+        )
+
+    def gain(self, step: Array) -> float:
+        bent = self.matrix @ step
+        return -float(
+            self.slope @ step + (step @ bent / 2 if self.residuals is None else bent @ bent)
+        )
+
+
+def expand(problem: Problem, x: Array, squares: bool = False) -> Expansion:
+    """What is not finite is left out; that happens only at a kink or the edge of the domain."""
+    if squares and problem.objective.linearize:
+        residuals, jacobian = problem.objective.linearize(x)
+        if math.isfinite(jacobian.sum() + residuals.sum()):
+            return Expansion(_finite(2 * (residuals @ jacobian)), jacobian, residuals)
+    _, slope, hessian = problem.objective.curvature(x)
+    return Expansion(_finite(slope), _finite(hessian))
+
+
+def _finite(values: Array) -> Array:
+    return (
+        values
+        if math.isfinite(values.sum())
+        else np.nan_to_num(values, posinf=1e150, neginf=-1e150)
+    )
+
+
+class TrustRegion:
+    """Iterating gives the accepted points, until floats show no more progress."""
+
+    def __init__(self, problem: Problem, x: Array, squares: bool = False) -> None:
+        self.problem, self.squares = problem, squares
+        self.x, self.value = x, problem.objective.value(x)
+        self.scale: Any = None
+        self.radius = math.inf
+
+    def __iter__(self) -> Iterator[Array]:
+        if not math.isfinite(self.value):
+            return
+        problem, far = self.problem, _RUNAWAY * np.maximum(np.abs(self.x), 1)
+        unseen_move, specks = math.inf, 0
+        while True:
+            before, value = self.x, self.value
+            if not self._advance():
+                return
+            move, size = np.abs(self.x - before), np.abs(self.x)
+            relative = float((move / np.maximum(size, problem.unit)).max())
+            if value - self.value <= 16 * EPSILON * abs(value):
+                # Values can no longer tell. Slopes still can, for as long as the steps shrink.
+                if relative > 0.97 * unseen_move:
+                    self.x, self.value = before, value
+                    return
+                unseen_move = relative
+            yield self.x
+            if relative < 1e-14:
+                specks += 1
+                beside_others = (self.scale * size).max() / self.scale
+                if specks > 8 or (move <= 1e-14 * np.maximum(size, beside_others)).all():
+                    return
+            if relative > 1e-3 and (size > far).any():
+                return
+
+    def _advance(self) -> bool:
+        problem, x = self.problem, self.x
+        near, size = expand(problem, x, self.squares), problem.size(x)
+        scale = near.natural_scale(size)
+        first = self.scale is None
+        self.scale = scale = scale if first else np.maximum(scale, _MEMORY * self.scale)
+        free = ~problem.held(x, near.slope) if problem.bounded else None
+        if free is not None and not free.any():
+            return False
+        model = near.model(scale, free)
+        if first:
+            reach, slope = math.hypot(*(scale * size).tolist()), math.hypot(*model.slopes)
+            self.radius = reach if self.squares else min(reach, max(2 * slope, 1e-3 * reach))
+
+        for _ in range(60):
+            if not 0 < self.radius < math.inf:
+                return False
+            along, inside = model.step(self.radius)
+            if free is None:
+                trial, gain = x + model.axes @ along / scale, model.gain(along)
+            else:
+                trial, gain = self._within_bounds(near, model, along, free)
+            if (trial == x).all():
+                return False
+            length, value = math.hypot(*along), problem.objective.value(trial)
+            ratio = self._agreement(near, trial, value, gain, inside)
+            if ratio >= 0.1:
+                if ratio > 0.7:
+                    self.radius = max(self.radius, 2.5 * length)
+                elif ratio < 0.25:
+                    self.radius = length / 2
+                self.x, self.value = trial, value
+                if inside and (ratio > 1.15 or (self.squares and abs(ratio - 0.968) < 0.031)):
+                    self._stretch(x, trial - x)
+                return True
+            self.radius = min(length, self.radius) / (3 if ratio > -10 else 8)
+        return False
+
+    def _agreement(
+        self, near: Expansion, trial: Array, value: float, gain: float, inside: bool
+    ) -> float:
+        """The fall in the value as a share of the model's `gain`."""
+        if not (gain > 0 and value < math.inf):
+            return -math.inf
+        fall, step = self.value - value, trial - self.x
+        blur = 16 * EPSILON * abs(self.value)
+        if inside and fall < 0.1 * gain and gain < 1e-9 * abs(self.value):
+            blur *= 1e5  # cancellation can be far worse than the last digit
+        if max(gain, abs(fall)) <= blur:
+            fall = -float((near.slope + expand(self.problem, trial, self.squares).slope) @ step) / 2
+            return min(fall / gain, 1.0) if inside else -math.inf
+        return fall / gain
+
+    def _stretch(self, origin: Array, step: Array) -> None:
+        for factor in _STRETCHES:
+            trial = self.problem.clip(origin + factor * step)
+            value = self.problem.objective.value(trial)
+            if not value < self.value:
+                return
+            self.x, self.value = trial, value
+
+    def _within_bounds(
+        self, near: Expansion, model: Model, along: list[float], free: Any
+    ) -> tuple[Array, float]:
+        """The better of the step cut short at a bound, and the step bent along the bounds."""
+        problem, x = self.problem, self.x
+        while True:
+            step = np.zeros(len(x))
+            step[free] = model.axes @ along / self.scale[free]
+            blocked = problem.held(x, -step) & free
+            if not blocked.any():
+                break
+            if (free == blocked).all():
+                step = -step if model.curvatures[0] < 0 else -near.slope * free / self.scale**2
+                step *= min(1.0, self.radius / (np.linalg.norm(step * self.scale) or 1.0))
+                break
+            free = free & ~blocked
+            model = near.model(self.scale, free)
+            along = model.step(self.radius)[0]
+        bent = problem.clip(x + step)
+        outside = bent != x + step
+        if not outside.any():
+            return bent, near.gain(bent - x)
+        shares = np.where(outside, (bent - x) / step, np.inf)
+        short = np.where(shares == shares.min(), bent, problem.clip(x + shares.min() * step))
+        return max(((y, near.gain(y - x)) for y in (bent, short)), key=lambda pair: pair[1])

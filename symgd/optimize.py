@@ -1,0 +1,293 @@
+"""`minimize` and `maximize`: check what was asked, run it, and report."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
+from symgd.graph.nodes import SUB, Node
+from symgd.graph.printing import as_math
+from symgd.graph.stable import stabilize
+from symgd.graph.structure import without_constant
+from symgd.graph.sums import free_symbols
+from symgd.methods.automatic import Automatic
+from symgd.methods.choosing import Method, choose, whole_number
+from symgd.methods.driver import Run, Step, conclude, until_converged
+from symgd.methods.engine import run_rule
+from symgd.methods.problem import DENSE, TOLERANCE, Outcome, Problem, Search, unit_for
+from symgd.methods.settling import settle
+from symgd.methods.starts import defined_points, require_defined
+from symgd.methods.steppers import Batches
+from symgd.methods.tracing import Rule, checked_number
+from symgd.progress import Progress
+from symgd.reading.text import read_constraint
+from symgd.result import Constraint, Result, Status
+from symgd.variables import Bounds, Point
+
+MAX_STEPS = 100_000
+
+
+def minimize(
+    formula: Source,
+    x0: Point | None = None,
+    method: str | Rule = "auto",
+    *,
+    bounds: Bounds | None = None,
+    constraints: Any = (),
+    params: Params | None = None,
+    steps: int | None = None,
+    max_steps: int | None = None,
+    tol: float | None = None,
+    seed: int | None = 0,
+    history: bool = True,
+    callback: Callable[[Step], Any] | None = None,
+    progress: bool | None = None,
+    **settings: Any,
+) -> Result:
+    """Find a minimum of a formula, or say why there is none.
+
+    With `x0` the search is local; without, `auto` tries several starts drawn from `seed`. `steps`
+    takes exactly that many steps and returns the last. Otherwise the run stops once it is within
+    `tol` of a minimum, or at `max_steps`. Other keywords are the settings of the method.
+
+    >>> minimize("(x-3)^4").point
+    {'x': 3.0}
+    >>> minimize("(x+5)^2", 3, "gd", lr=0.05, steps=100).x
+    array([-4.99978751])
+    >>> minimize("x^2 + y^2", constraints=["x + 2y >= 5"]).point
+    {'x': 1.0, 'y': 2.0}
+    """
+    options = Options(steps, max_steps, tol, seed, history, callback, progress)
+    formula, relations = _with_constraints(formula, constraints, params, x0, bounds)
+    return solve(formula, x0, choose(method, settings), bounds, options, relations)
+
+
+def maximize(
+    formula: Source,
+    x0: Point | None = None,
+    method: str | Rule = "auto",
+    *,
+    bounds: Bounds | None = None,
+    constraints: Any = (),
+    params: Params | None = None,
+    **settings: Any,
+) -> Result:
+    """The twin of `minimize`, with the same options.
+
+    >>> result = maximize("x*y", constraints=["x + y = 10"])
+    >>> result.point, result.fun
+    ({'x': 5.0, 'y': 5.0}, 25.0)
+    """
+    options = Options.taken_from(settings)
+    formula, relations = _with_constraints(formula, constraints, params, x0, bounds)
+    return solve(formula, x0, choose(method, settings), bounds, options, relations, maximizing=True)
+
+
+@dataclass
+class Options:
+    """What every method takes."""
+
+    steps: int | None = None
+    max_steps: int | None = None
+    tol: float | None = None
+    seed: int | None = 0
+    history: bool = True
+    callback: Callable[[Step], Any] | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.steps is not None and self.max_steps is not None:
+            raise ValueError("give steps, to take exactly that many, or max_steps, but not both")
+        for name in ("steps", "max_steps", "seed"):
+            if getattr(self, name) is not None:
+                setattr(self, name, whole_number(name, getattr(self, name)))
+        if self.tol is not None:
+            self.tol = checked_number("tol", self.tol)
+            if not 0 < self.tol < 1:
+                raise ValueError(f"tol must be between 0 and 1, not {self.tol}")
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError("callback must be a function that takes one step")
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> "Options":
+        """Take the options out of some keywords, which leaves the settings of the method."""
+        return cls(**{f.name: keywords.pop(f.name) for f in fields(cls) if f.name in keywords})
+
+    @property
+    def limit(self) -> int:
+        return next(n for n in (self.steps, self.max_steps, MAX_STEPS) if n is not None)
+
+
+def _with_constraints(
+    source: Source, constraints: Any, params: Params | None, *named: Any
+) -> tuple[Formula, list[Constraint]]:
+    """The formula, with any variable that only a constraint uses, and the constraints."""
+    if isinstance(constraints, str | Mapping) or not hasattr(constraints, "__iter__"):
+        constraints = [] if constraints is None else [constraints]
+    if not (constraints := list(constraints)):
+        return as_formula(source, *named, params=params), []
+    declared = declared_names(*named)
+    constants = declared_names(params, getattr(source, "params", None))
+    names = [
+        *declared,
+        *(node.data for node in free_symbols(read_source(source, declared, constants)[0])),
+    ]
+    relations: list[tuple[Node, str, Node]] = []
+    for constraint in constraints:
+        if isinstance(constraint, str):
+            relations += read_constraint(constraint, names, constants=constants)
+        else:
+            from symgd.reading.expressions import lower_constraint
+
+            relations += lower_constraint(constraint)
+    excesses = [
+        SUB(right, left) if sign == ">=" else SUB(left, right) for left, sign, right in relations
+    ]
+    formula = Formula(source, params=params, _declared=declared, _also=excesses)
+    return formula, [
+        Constraint(
+            f"{as_math(left).text} {sign} {as_math(right).text}",
+            stabilize(formula.resolve(excess)),
+            sign == "=",
+        )
+        for (left, sign, right), excess in zip(relations, excesses, strict=True)
+    ]
+
+
+@np.errstate(all="ignore")
+def solve(
+    formula: Formula,
+    x0: Point | None,
+    method: Method,
+    bounds: Bounds | None,
+    options: Options,
+    constraints: Sequence[Constraint] = (),
+    maximizing: bool = False,
+    batches: Batches | None = None,
+) -> Result:
+    """The work of `minimize`, `maximize` and `fit`, once their arguments are read."""
+    if constraints and method.name not in ("auto", "global"):
+        raise ValueError(f"{method.name} handles bounds but no other constraints; use method auto")
+    problem, start, notes = pose(formula, x0, bounds, options, maximizing)
+    search: Search | None = None
+    if not (method.rule or method.descent):
+        start, search = _searching(
+            Automatic(formula, problem, constraints, options.seed),
+            method,
+            start,
+            x0 is None,
+            options,
+        )
+
+    exact = options.steps is not None
+    with Progress(options.steps, options.progress) as bar:
+        run = Run(formula, start, options.limit, exact, options.history, options.callback, bar)
+        if method.rule:
+            outcome = run_rule(problem, run, method.rule, batches)
+        elif method.descent:
+            outcome = until_converged(problem, run, method.descent(problem, start))
+        else:
+            assert search
+            outcome = run.follow(search) or _cut_short(problem, run, bool(constraints))
+            run.x = outcome.x
+            run.stay()
+    result = _result(problem, run, outcome, method, notes)
+    result.constraints = constraints
+    return result
+
+
+def pose(
+    formula: Formula,
+    x0: Point | None,
+    bounds: Bounds | None,
+    options: Options,
+    maximizing: bool = False,
+) -> tuple[Problem, Array, list[str]]:
+    """The problem, a start inside its bounds and its domain, and notes on what was changed."""
+    layout, notes = formula.layout, []
+    if not layout.size:
+        raise ValueError(f"{formula} has no variables to adjust")
+    low, high = formula.box(bounds)
+    if x0 is None:
+        start = next(defined_points(formula, low, high, options.seed))
+    else:
+        given = layout.point(x0, "the start")
+        if not np.isfinite(given).all():
+            raise ValueError(f"the start must be finite, not {layout.show(given)}")
+        start = given.clip(low, high)
+        if not np.array_equal(start, given):
+            notes.append(f"the start was outside the bounds, and was moved to {layout.show(start)}")
+    root = without_constant(formula.root)
+    objective = formula.objective.afresh(-root if maximizing else root)
+    if not math.isfinite(objective.value(start)):
+        require_defined(formula, start)
+    return (
+        Problem(
+            objective, layout, low, high, unit_for(start), options.tol or TOLERANCE, maximizing
+        ),
+        start,
+        notes,
+    )
+
+
+def _searching(
+    auto: Automatic, method: Method, start: Array, anywhere: bool, options: Options
+) -> tuple[Array, Search]:
+    problem = auto.problem
+    if method.name == "auto":
+        return auto.from_several_starts(start) if anywhere else (start, auto.from_one_start(start))
+    if method.name == "global":
+        return start, auto.globally(start, method.settings["max_boxes"], options.tol or 1e-8)
+    if len(start) > DENSE:
+        raise ValueError(f"{method.name} takes {DENSE} variables at most; use lbfgs or auto")
+    if method.name == "lm" and not problem.objective.linearize:
+        raise ValueError("lm needs a sum of squares; use trust-region or auto")
+    return start, settle(problem, start, squares=method.name == "lm")
+
+
+def _cut_short(problem: Problem, run: Run, constrained: bool) -> Outcome:
+    if not constrained:
+        return conclude(problem, run, run.x)
+    return Outcome(
+        run.x,
+        Status.STEP_LIMIT,
+        f"stopped after {run.count:,} steps, before the constraints were checked",
+    )
+
+
+def _result(
+    problem: Problem, run: Run, outcome: Outcome, method: Method, notes: list[str]
+) -> Result:
+    formula, x, sign = run.formula, outcome.x.copy(), -1 if problem.maximizing else 1
+    value, slope = problem.objective.slope(x)
+    if problem.objective.root is not formula.root:
+        value = formula.objective.value(x)
+    bound = None if outcome.bound is None else sign * outcome.bound
+    multipliers = outcome.multipliers or problem.bound_multipliers(x, slope)
+    return Result(
+        formula=formula,
+        x=x,
+        fun=value,
+        jac=sign * slope,
+        status=outcome.status,
+        message=outcome.message,
+        method=outcome.method or method.name,
+        nit=run.count,
+        nfev=problem.objective.evaluations() + (run.count if method.rule else 0),
+        history=run.history(),
+        bounds=(problem.low, problem.high),
+        settings=method.settings,
+        maximizing=problem.maximizing,
+        multipliers=multipliers if outcome.status is Status.CONVERGED else {},
+        proved=outcome.proved,
+        lower_bound=None if problem.maximizing else bound,
+        upper_bound=bound if problem.maximizing else None,
+        minimizers=[
+            dict(zip(formula.variables, y.tolist(), strict=True)) for y in outcome.minimizers
+        ],
+        notes=[*notes, *outcome.notes],
+    )

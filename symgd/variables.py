@@ -1,0 +1,203 @@
+"""Where each variable sits in a vector, and points and bounds as users give them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symgd.arithmetic.floats import Array
+from symgd.graph.sums import split_name
+from symgd.reading.text import canonical_name, read_number
+from symgd.report import shorten, show_list, show_number, suggestion
+
+Point: TypeAlias = Mapping[Any, Any] | ArrayLike
+Bounds: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Array
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted with x2 before x10."""
+
+    def key(name: str) -> list[Any]:
+        parts: list[Any] = re.split(r"([0-9]{1,18})", name)
+        parts[1::2] = map(int, parts[1::2])
+        return [parts, name]
+
+    return sorted(names, key=key)
+
+
+def name_of(key: Any) -> str:
+    """The name that a string or a sympy symbol stands for."""
+    return canonical_name(key) if isinstance(key, str) else str(getattr(key, "name", key))
+
+
+def to_numbers(value: Any, role: str) -> Array:
+    """Numbers as float64. Text such as "-2/9" is read as a constant formula."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "USO":
+            cells = [_to_number(cell) for cell in array.ravel().tolist()]
+            return np.array(cells).reshape(array.shape)
+        if array.dtype.kind not in "fiub":
+            raise TypeError
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{role} must be real numbers, not {shorten(repr(value), 60)}") from error
+
+
+def _to_number(cell: Any) -> float:
+    from symgd.arithmetic.programs import Program
+
+    if isinstance(cell, str) and cell.strip("+- ").lower() != "inf":
+        return Program([], [read_number(cell)])([])[0]
+    return float(cell)
+
+
+class Layout:
+    """The variables in order. A block is one name, or a long run of elements such as x[0]..x[n]."""
+
+    def __init__(self, blocks: Iterable[tuple[str, range | None]]) -> None:
+        self.blocks = dict(blocks)
+        self.offsets: dict[str, int] = {}
+        self.size = 0
+        for name, indices in self.blocks.items():
+            self.offsets[name] = self.size
+            self.size += 1 if indices is None else len(indices)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for name, indices in self.blocks.items():
+            names += [name] if indices is None else [f"{name}[{k}]" for k in indices]
+        return tuple(names)
+
+    def name(self, position: int) -> str:
+        if self.size == len(self.blocks):
+            return self.names[position]
+        name = next(n for n in reversed(self.offsets) if self.offsets[n] <= position)
+        indices = self.blocks[name]
+        return name if indices is None else f"{name}[{indices[position - self.offsets[name]]}]"
+
+    def summary(self) -> str:
+        """The names, cut short."""
+        return self._listed(lambda k: self.name(k))
+
+    def show(self, x: Array, digits: int = 8) -> str:
+        """A point as "x = 1, y = 2", cut short."""
+        return self._listed(lambda k: f"{self.name(k)} = {show_number(x[k], digits)}")
+
+    def _listed(self, show: Any) -> str:
+        shown = range(self.size) if self.size <= 13 else [*range(12), self.size - 1]
+        return show_list([show(k) for k in shown])
+
+    def place(self, key: Any) -> Any:
+        """The index into a vector for a name: of one variable, or of all x[k] for "x"."""
+        name = key if isinstance(key, str) and key in self.blocks else name_of(key)
+        if name in self.blocks:
+            start, indices = self.offsets[name], self.blocks[name]
+            return start if indices is None else slice(start, start + len(indices))
+        if name in self._groups:
+            return self._groups[name]
+        if (parts := split_name(name)) and parts[1] in (indices := self.blocks.get(parts[0]) or ()):
+            return self.offsets[parts[0]] + indices.index(parts[1])
+        raise ValueError(
+            f"{shorten(name, 40)} is not a variable of the formula, which has "
+            f"{self.summary() or 'none'}{suggestion(name, list(self.blocks)[:1000])}"
+        )
+
+    @cached_property
+    def _groups(self) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for name in natural_order(name for name in self.blocks if name.endswith("]")):
+            if parts := split_name(name):
+                groups.setdefault(parts[0], []).append(self.offsets[name])
+        return groups
+
+    def point(self, x: Point, role: str = "the point", fill: Array | None = None) -> Array:
+        """One point, as a new vector. A mapping may leave out names only if there is a `fill`."""
+        values = self.points(x, role, fill)
+        if values.ndim != 1:
+            raise ValueError(f"{role} must be one point, with a value for each of {self.summary()}")
+        return values.copy()
+
+    def points(self, x: Point, role: str = "the point", fill: Array | None = None) -> Array:
+        """Points as an array whose last axis runs over the variables."""
+        if isinstance(x, Mapping):
+            return self._from_mapping(x, role, fill)
+        values = to_numbers(x, role)
+        if values.ndim == 0:
+            return np.full(self.size, values)
+        if values.shape[-1] == self.size:
+            return values
+        raise ValueError(
+            f"{role} has {values.shape[-1]} value{'s' * (values.shape[-1] != 1)}, but the formula "
+            f"has {self.size} variable{'s' * (self.size != 1)}: {self.summary()}"
+        )
+
+    def _from_mapping(self, x: Mapping[Any, Any], role: str, fill: Array | None) -> Array:
+        parts, given = [], np.zeros(self.size, bool)
+        for key, value in x.items():
+            place, values = self.place(key), to_numbers(value, f"{key} in {role}")
+            covered = range(self.size)[place] if isinstance(place, slice) else place
+            if not isinstance(covered, int) and values.ndim and values.shape[-1] != len(covered):
+                raise ValueError(
+                    f"{role} has {values.shape[-1]} values for {key}, but the formula's indices "
+                    f"range over {len(covered)}: {self.name(covered[0])} to {self.name(covered[-1])}"
+                )
+            parts.append(
+                (place, values, values.shape if isinstance(place, int) else values.shape[:-1])
+            )
+            given[place] = True
+        if fill is None and not given.all():
+            missing = [self.name(k) for k in np.flatnonzero(~given)[:13].tolist()]
+            raise ValueError(f"{role} has no value for {show_list(missing)}")
+        points = np.empty((*np.broadcast_shapes(*(shape for *_, shape in parts)), self.size))
+        if fill is not None:
+            points[:] = fill
+        for place, values, _ in sorted(parts, key=lambda part: isinstance(part[0], int)):
+            points[..., place] = values
+        return points
+
+    def bounds(self, bounds: Bounds | None) -> tuple[Array, Array]:
+        """The lowest and highest value of each variable."""
+        low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        if bounds is None:
+            return low, high
+        pairs: list[tuple[Any, Any]]
+        if isinstance(bounds, Mapping):
+            pairs = [(self.place(key), pair) for key, pair in bounds.items()]
+        elif not hasattr(bounds, "__len__") or (
+            len(bounds) == 2
+            and not any(map(np.ndim, bounds))
+            and not (self.size == 2 and bounds[0] is bounds[1] is None)
+        ):
+            pairs = [(slice(None), bounds)]
+        elif len(bounds) == self.size:
+            pairs = list(enumerate(bounds))
+        else:
+            raise ValueError(
+                f"bounds has {len(bounds)} pairs, but the variables are {self.summary()}"
+            )
+        for place, pair in sorted(pairs, key=lambda part: isinstance(part[0], int)):
+            low[place], high[place] = _ends(pair)
+        for k in np.flatnonzero(~(low <= high) | (low == np.inf) | (high == -np.inf))[:1].tolist():
+            a, b = show_number(low[k]), show_number(high[k])
+            fix = (
+                f"are reversed; did you mean ({b}, {a})?" if low[k] > high[k] else "hold no number"
+            )
+            raise ValueError(f"the bounds ({a}, {b}) of {self.name(k)} {fix}")
+        return low, high
+
+
+def _ends(pair: Any) -> tuple[Any, Any]:
+    if pair is None:
+        return -np.inf, np.inf
+    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(f"a bound is a pair (low, high), not {shorten(repr(pair), 60)}")
+    low, high = pair
+    return (
+        -np.inf if low is None else to_numbers(low, "bounds"),
+        np.inf if high is None else to_numbers(high, "bounds"),
+    )
