@@ -54,7 +54,7 @@ class Reportable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n".join(map(_text_block, self.report()))
+        return as_text(self.report())
 
     def to_markdown(self) -> str:
         """The report as Markdown, with mathematics between dollar signs."""
@@ -66,6 +66,10 @@ class Reportable:
 
     def _repr_html_(self) -> str:
         return "<div>" + "".join(map(_html_block, self.report())) + "</div>"
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n".join(map(_text_block, blocks))
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,107 @@
+"""Points, bounds and counts as they are typed. Numbers stay text, for the library to read."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+_DEEPEST = 3  # brackets within brackets that are taken for lists
+
+
+def split(text: str) -> list[str]:
+    """The parts between the commas that are outside all brackets."""
+    cuts = [k for k, depth in _depths(text) if text[k] == "," and depth == 0]
+    return [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def _depths(text: str) -> Iterator[tuple[int, int]]:
+    depth = 0
+    for k, character in enumerate(text):
+        depth += (character in "([{") - (character in ")]}")
+        yield k, depth
+
+
+def read_values(text: str, nesting: int = 0) -> Any:
+    """One value, a list or a mapping.
+
+    >>> read_values("pi/2"), read_values("(1, 2)"), read_values("a=1, w=2,3")
+    ('pi/2', ['1', '2'], {'a': '1', 'w': ['2', '3']})
+    """
+    parts = split(text)
+    if nesting > _DEEPEST:
+        return text
+    if len(parts) == 1 and _is_list(parts[0]):
+        return read_values(parts[0][1:-1], nesting + 1)
+    if not any(map(_is_named, parts)):
+        return parts[0] if len(parts) == 1 else [read_values(part, nesting + 1) for part in parts]
+    if not _is_named(parts[0]):
+        raise ValueError("name every value, as in x=1,y=2, or none, as in 1,2")
+    named: dict[str, list[str]] = {}
+    for part in parts:
+        if _is_named(part):
+            name, _, part = map(str.strip, part.partition("="))
+            if name in named:
+                raise ValueError(f"{name} is given twice")
+        named.setdefault(name, []).append(part)
+    return {name: read_values(",".join(values), nesting + 1) for name, values in named.items()}
+
+
+def _is_named(part: str) -> bool:
+    return any(part[k] == "=" and depth == 0 for k, depth in _depths(part))
+
+
+def _is_list(part: str) -> bool:
+    enclosed = len(part) > 1 and all(depth for _, depth in _depths(part[:-1]))
+    return enclosed and part[0] + part[-1] in ("()", "[]", "{}")
+
+
+def read_named(text: str) -> dict[str, Any]:
+    values = read_values(text)
+    if not isinstance(values, dict):
+        raise ValueError("name every value, as in a=1,b=2")
+    return values
+
+
+def read_bounds(text: str) -> Any:
+    """Ranges in which an empty end is open.
+
+    >>> read_bounds("-1:1"), read_bounds("x=0:, y=(2, 3)")
+    (('-1', '1'), {'x': ('0', None), 'y': ('2', '3')})
+    """
+
+    def ranges(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: ranges(item) for name, item in value.items()}
+        ends = value.split(":") if isinstance(value, str) else value
+        if not all(isinstance(end, str) and ":" not in end for end in ends):
+            return [ranges(item) for item in ends]
+        if len(ends) != 2:
+            raise ValueError("a range is LOW:HIGH, as in -1:1 or x=0:,y=2:3")
+        return tuple(None if end.strip().lower() in ("", "none") else end for end in ends)
+
+    return ranges(read_values(text))
+
+
+def read_count(text: str) -> int:
+    """A whole number, which may be written as 1e6."""
+    try:
+        if (number := float(text)).is_integer():
+            return int(number)
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a whole number")
+
+
+def read_formula(text: str) -> str:
+    return sys.stdin.read() if text == "-" else text
+
+
+def output_file(text: str) -> Path:
+    """A path to write to, checked before the work rather than after it."""
+    click.Path(dir_okay=False, readable=False, writable=True)(text)
+    path = Path(text)
+    if not path.parent.is_dir():
+        raise ValueError(f"there is no folder {path.parent}")
+    return path
