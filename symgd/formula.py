@@ -59,6 +59,7 @@ class Formula(Reportable):
         params: Params | None = None,
         _declared: Sequence[str] = (),
         _also: Sequence[Node] = (),
+        _columns: Mapping[str, Array] | None = None,  # not copied; sums over them stay loops
     ) -> None:
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
@@ -74,6 +75,8 @@ class Formula(Reportable):
         parts = [self.read, *_also]
         nodes = walk(parts)
         self._values, self.arrays = _split_params(self.params, nodes)
+        self.arrays |= _columns or {}
+        self._longest_written = 0 if _columns else _SHORT_SUMS
         self._indexed = any(node.op is SUM or node.op is ELEMENT for node in nodes)
         if self._indexed or self._values:
             parts = [self.resolve(part) for part in parts]
@@ -88,7 +91,7 @@ class Formula(Reportable):
         (node,) = substitute([node], self._values)
         if self._indexed:
             with suppress(TooLong):
-                return write_out(node, self.arrays, _SHORT_SUMS)
+                return write_out(node, self.arrays, self._longest_written)
             return separate(node, self.arrays, LONGEST_FLAT)
         return node
 
