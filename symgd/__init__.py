@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from symgd.fitting.fit import fit as fit
+    from symgd.fitting.result import Fit as Fit
     from symgd.formula import Formula as Formula
     from symgd.testing.checking import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
@@ -20,6 +22,8 @@ _HOMES = {
     "Result": "result",
     "Status": "result",
     "minimize": "optimize",
+    "fit": "fitting.fit",
+    "Fit": "fitting.result",
     "maximize": "optimize",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,181 @@
+"""`fit`: check what was asked, run it, and report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.arithmetic.programs import BLOCK
+from symgd.fitting.losses import check_loss, row_loss, summed
+from symgd.fitting.model import Model, join
+from symgd.fitting.rehearsal import SAMPLE, Rehearsal
+from symgd.fitting.result import Fit
+from symgd.fitting.uncertainty import Uncertainty, assess
+from symgd.formula import Formula, Params, Source, declared_names
+from symgd.graph.printing import as_math
+from symgd.graph.structure import symbols
+from symgd.methods.choosing import Method, choose, whole_number
+from symgd.methods.steppers import Batches
+from symgd.methods.tracing import Rule, checked_number
+from symgd.optimize import Options, solve
+from symgd.report import show_list
+from symgd.result import Result
+from symgd.variables import Bounds, Point
+
+
+@np.errstate(all="ignore")
+def fit(
+    model: Source,
+    data: Any,
+    x0: Point | None = None,
+    method: str | Rule = "auto",
+    *,
+    sigma: Any = None,
+    absolute_sigma: bool = True,
+    loss: str = "squares",
+    delta: float | None = None,
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    shuffle: bool = True,
+    bounds: Bounds | None = None,
+    params: Params | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    **settings: Any,
+) -> Fit:
+    """Fit `left = right` to a table: a path, a mapping of columns or a data frame.
+
+    Names that are columns are data, and the rest are parameters unless `params` fixes them. A start
+    is found for any that `x0` leaves out. `columns` gives names to headers such as "Time (s)".
+
+    `sigma` is the standard deviation of each row, as a column's name or as numbers; if it is known
+    only up to a factor, pass `absolute_sigma=False`. `loss` is squares, mean-squares, absolute,
+    huber (with its threshold `delta`), or formula if the model is itself the loss of one row.
+    An update rule takes `batch_size` rows a step, for `epochs` passes over the data. Other keywords
+    are the options of `minimize` and the settings of the method.
+
+    >>> data = {"weight": [0.5, 2.3, 2.9], "height": [1.4, 1.9, 3.2]}
+    >>> fit("height = intercept + slope*weight", data).x * 39
+    array([37., 25.])
+    >>> fit("height = intercept + 0.64*weight", data, 0, "gd", lr=0.1, epochs=2).x
+    array([0.79856])
+    """
+    options = Options.taken_from(settings)
+    chosen = choose(method, settings)
+    joined = join(
+        model,
+        data,
+        declared=declared_names(x0, bounds),
+        params=params,
+        sigma=sigma,
+        columns=columns,
+        sheet=sheet,
+    )
+    _check_model(joined, loss, sigma, chosen, bounds)
+    delta = _checked_delta(delta, loss)
+    batches, options = _schedule(joined, chosen, options, loss, batch_size, epochs, shuffle)
+
+    rehearsal = Rehearsal(joined, bounds, options.seed)
+    start, searched = rehearsal.start(x0, from_zero=chosen.name not in ("auto", "lm"))
+    if np.isfinite(start).all():
+        _require_defined(rehearsal.sample, start, bounds)
+    if loss == "huber" and delta is None:
+        delta, robust = rehearsal.huber(start)
+        start = robust if searched else start
+    body = row_loss(joined, loss, delta)
+    formula = summed(body, joined)
+    watched = options.callback or options.steps is not None or options.max_steps is not None
+    if chosen.name in ("auto", "lm") and joined.rows > 2 * SAMPLE and not watched:
+        start = _lower(formula, start, rehearsal.nearer(body, start), joined, bounds)
+
+    result = solve(formula, start, chosen, bounds, options, batches=batches)
+    uncertainty = assess(joined, result, loss, delta, sigma is not None and absolute_sigma)
+    result.notes = [*result.notes, *_notes(result, uncertainty, searched)]
+    if batch_size is not None:
+        result.settings = result.settings | {"batch_size": batch_size}
+    inherited = {field.name: getattr(result, field.name) for field in fields(result)}
+    return Fit(**inherited, model=joined, loss=loss, delta=delta, uncertainty=uncertainty)
+
+
+def _check_model(
+    model: Model, loss: str, sigma: Any, method: Method, bounds: Bounds | None
+) -> None:
+    check_loss(loss, model)
+    if loss == "formula" and sigma is not None:
+        raise ValueError("loss formula takes no sigma; write the weights into the formula")
+    low, high = model.layout.bounds(bounds)
+    if model.rows < (free := int((low < high).sum())) and method.name in ("auto", "lm"):
+        raise ValueError(
+            f"{free} parameters ({model.layout.summary()}) need at least as many rows, "
+            f"and there {'is' if model.rows == 1 else 'are'} {model.rows}; fix some in params"
+        )
+
+
+def _checked_delta(delta: float | None, loss: str) -> float | None:
+    if delta is None:
+        return None
+    if loss != "huber":
+        raise ValueError(f"delta is the threshold of loss huber, and means nothing to {loss}")
+    if not 0 < (delta := checked_number("delta", delta)) < math.inf:
+        raise ValueError(f"delta must be positive, not {delta}")
+    return delta
+
+
+def _schedule(
+    model: Model,
+    method: Method,
+    options: Options,
+    loss: str,
+    batch_size: int | None,
+    epochs: int | None,
+    shuffle: bool,
+) -> tuple[Batches | None, Options]:
+    """How the rows are dealt out, and the options with any epochs turned into steps."""
+    size = model.rows
+    if batch_size is not None:
+        size = min(size, whole_number("batch_size", batch_size, 1))
+        if size < model.rows and not method.rule:
+            remedy = "give lr" if method.name == "gd" else "use an update rule such as adam"
+            raise ValueError(f"{method.name} works on all rows at once; for batches, {remedy}")
+    if epochs is not None:
+        if options.steps is not None or options.max_steps is not None:
+            raise ValueError("give one of epochs, steps and max_steps")
+        options = replace(options, steps=whole_number("epochs", epochs) * -(-model.rows // size))
+    if not method.rule or size == model.rows > BLOCK:  # a long whole batch is shared by threads
+        return None, options
+    random = np.random.default_rng(options.seed) if shuffle else None
+    return Batches(size, random, mean=loss == "mean-squares"), options
+
+
+def _require_defined(model: Model, start: Array, bounds: Bounds | None) -> None:
+    start = start.clip(*model.layout.bounds(bounds))
+    if model.left is not None and not set(model.parameters) & set(symbols([model.left])):
+        model.require_defined(model.left, start, as_math(model.read[0]).text, "remove that row")
+    what = f"at the start, {model.layout.show(start)}, the model"
+    model.require_defined(model.residual, start, what, "give another x0")
+
+
+def _lower(formula: Formula, start: Array, nearer: Array, model: Model, bounds: Any) -> Array:
+    return nearer if math.isfinite(formula.objective.value(nearer)) else start
+
+
+def _notes(result: Result, uncertainty: Uncertainty, searched: bool) -> list[str]:
+    def names(which: Any) -> list[str]:
+        return [name for name, chosen in zip(result.variables, which, strict=True) if chosen]
+
+    notes = []
+    if len(confounded := names(uncertainty.confounded)) > 1:
+        notes.append(
+            f"the data cannot tell {show_list(confounded)} apart: other values fit as well; "
+            "fix one in params"
+        )
+    elif confounded:
+        notes.append(f"{confounded[0]} has no effect on the fit here, so its value is arbitrary")
+    if result.success and (bound := names(uncertainty.on_bound)):
+        notes.append(f"on a bound: {show_list(bound)}; the other errors take that as fixed")
+    if searched and not result.success and result.method in ("lm", "trust-region"):
+        notes.append("the start was found automatically; x0 may do better")
+    return notes

@@ -1,0 +1,182 @@
+"""A model joined to its data: which names are columns, and which are parameters."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.arithmetic.programs import shared_rows
+from symgd.formula import Formula, Params, Source, declared_names, read_source
+from symgd.graph.nodes import DIV, SUB, Node, symbol
+from symgd.graph.printing import as_math
+from symgd.graph.stable import stabilize
+from symgd.graph.structure import symbols
+from symgd.graph.sums import free_symbols, split_name
+from symgd.reading.tables import Table, match_columns, names_in, read_table
+from symgd.reading.text import read_model
+from symgd.report import Math, printable, shorten, show_number
+from symgd.variables import Layout, to_numbers
+
+SIGMA = "#sigma"
+MOST_PARAMETERS = 200
+_COPIED_ROWS = 100_000  # longer columns are the caller's own
+
+
+@dataclass(frozen=True)
+class Model:
+    """`left = right` on each row of `data`. With no left side, `right` is the loss of a row."""
+
+    left: Node | None
+    right: Node
+    layout: Layout  # of the parameters
+    data: dict[str, Array]  # by name in the model, and SIGMA
+    headers: dict[str, str]  # of the same names, where they came from the table
+    read: Sequence[Node]  # the sides as they were written
+    fixed: Sequence[tuple[str, str | Math]]  # the params, as rows of a report
+    source: str
+    left_out: int  # rows with an empty cell
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.data.values())))
+
+    @cached_property
+    def parameters(self) -> tuple[Node, ...]:
+        return tuple(map(symbol, self.layout.names))
+
+    @cached_property
+    def residual(self) -> Node:
+        """Observed less predicted, in units of sigma."""
+        if self.left is None:
+            return self.right
+        difference = SUB(self.left, self.right)
+        return DIV(difference, symbol(SIGMA)) if SIGMA in self.data else difference
+
+    @property
+    def math(self) -> Math:
+        sides = [as_math(side) for side in self.read]
+
+        def latex() -> str | None:
+            parts = [text for side in sides if (text := side.latex()) is not None]
+            return " = ".join(parts) if len(parts) == len(sides) else None
+
+        return Math(" = ".join(side.text for side in sides), latex)
+
+    def columns_in(self, node: Node) -> tuple[str, ...]:
+        return tuple(name.data for name in symbols([node]) if name.data in self.data)
+
+    def evaluate(
+        self, nodes: Sequence[Node], x: Array, data: Mapping[str, Array] | None = None
+    ) -> Array:
+        """The value of each node (first axis) on each row of the model's data, or of other data."""
+        data = self.data if data is None else data
+        values = np.empty((len(nodes), len(next(iter(data.values())))))
+        names, fates = tuple(map(symbol, data)), ("store",) * len(nodes)
+        kernel = shared_rows(self.parameters, names, tuple(nodes), fates, len(x))
+        kernel(x.tolist(), list(data.values()), list(values), rows=values.shape[1])
+        return values
+
+    def sample(self, count: int) -> "Model":
+        """The model on at most `count` rows: one at random from each stretch of the table."""
+        if self.rows <= count:
+            return self
+        places = (np.arange(count) + np.random.default_rng(0).random(count)) * (self.rows / count)
+        rows = places.astype(np.intp)
+        return replace(self, data={name: column[rows] for name, column in self.data.items()})
+
+    def require_defined(self, node: Node, x: Array, what: str, advice: str) -> None:
+        """Raise a ValueError that shows the first row on which `node` is not finite."""
+        for row in np.flatnonzero(~np.isfinite(self.evaluate([node], x)[0]))[:1]:
+            cells = (f"{n} = {show_number(self.data[n][row])}" for n in self.columns_in(node))
+            raise ValueError(f"{what} is undefined on the row with {', '.join(cells)}; {advice}")
+
+
+def join(
+    source: Source,
+    data: Any,
+    *,
+    declared: Sequence[str],
+    params: Params | None,
+    sigma: Any,
+    columns: Mapping[str, str] | None,
+    sheet: str | None,
+) -> Model:
+    """Read a model and a table, and match them up. `declared` names are parameters."""
+    constants, columns = declared_names(params), dict(columns or {})
+    wanted = [*names_in(str(source)), *columns.values(), *[sigma] * isinstance(sigma, str)]
+    table = read_table(data, wanted=wanted, sheet=sheet)
+    read = _sides(source, declared, constants, table.aliases(columns))
+    names = [[node.data for node in free_symbols(side)] for side in read]
+    headers = match_columns(table, names, [*declared, *constants], columns)
+
+    whole = Formula(SUB(*read) if len(read) == 2 else read[0], params=params)
+    *left, right = (stabilize(whole.write_out(whole.resolve(side))) for side in read)
+    arrays = {name: table.numbers(header) for name, header in headers.items()}
+    if sigma is not None:
+        arrays[SIGMA] = _sigmas(sigma, table, columns)
+        headers |= {SIGMA: sigma} if isinstance(sigma, str) else {}
+    arrays = _complete_rows(arrays, table.source)
+    return Model(
+        left=left[0] if left else None,
+        right=right,
+        layout=_parameters(whole.variables, headers),
+        data=arrays,
+        headers=headers,
+        read=read,
+        fixed=whole.fields()[1:],
+        source=table.source,
+        left_out=len(table) - len(next(iter(arrays.values()))),
+    )
+
+
+def _sides(
+    source: Source, declared: Sequence[str], constants: Sequence[str], columns: Collection[str]
+) -> list[Node]:
+    if isinstance(source, str):
+        left, right = read_model(source, declared, constants=constants, columns=columns)
+        return [right] if left is None else [left, right]
+    sides = source.args if getattr(source, "is_Equality", False) else [source]
+    return [read_source(side, declared, constants)[0] for side in sides]
+
+
+def _parameters(names: Sequence[str], columns: Collection[str]) -> Layout:
+    for name in names:
+        if (parts := split_name(name)) and parts[0] in columns:
+            raise ValueError(f"{parts[0]} is a column, so it takes no index")
+    layout = Layout((name, None) for name in names if name not in columns)
+    if not layout.size:
+        raise ValueError("the model has no parameters to fit: each name is a column or in params")
+    if layout.size > MOST_PARAMETERS:
+        raise ValueError(f"a model may have {MOST_PARAMETERS} parameters, not {layout.size:,}")
+    return layout
+
+
+def _sigmas(sigma: Any, table: Table, columns: Mapping[str, str]) -> Array:
+    if isinstance(sigma, str):
+        values = table.numbers(columns.get(sigma, sigma))
+    else:
+        values = to_numbers(sigma, "sigma")
+        if values.shape not in ((), (len(table),)):
+            raise ValueError(f"sigma must be one number, or one for each of {len(table):,} rows")
+        values = np.broadcast_to(values, len(table))
+    for k in np.flatnonzero((values <= 0) | (values == np.inf))[:1].tolist():
+        where = f"{table.source}, row {table.rows[k]}"
+        raise ValueError(printable(f"{where}: sigma must be positive, not {values[k]:g}"))
+    return values
+
+
+def _complete_rows(arrays: Mapping[str, Array], source: str) -> dict[str, Array]:
+    """Contiguous columns, without the rows that have an empty cell."""
+    gaps = [gap for column in arrays.values() if (gap := np.isnan(column)).any()]
+    kept = ~np.any(gaps, axis=0) if gaps else slice(None)
+    complete = {
+        name: np.array(column[kept], order="C", copy=len(column) <= _COPIED_ROWS or None)
+        for name, column in arrays.items()
+    }
+    if not len(next(iter(complete.values()))):
+        names = shorten(", ".join(name.lstrip("#") for name in arrays))
+        raise ValueError(printable(f"no row of {source} has a number for each of {names}"))
+    return complete

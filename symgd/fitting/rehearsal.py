@@ -1,0 +1,88 @@
+"""What is settled before the run that is reported: its start, and Huber's threshold."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.fitting.losses import row_loss, summed
+from symgd.fitting.model import Model
+from symgd.fitting.starts import find_starts, linear_parameters
+from symgd.graph.nodes import Node
+from symgd.methods.choosing import choose
+from symgd.optimize import Options, solve
+from symgd.result import Result
+from symgd.variables import Bounds, Point
+
+SAMPLE = 8192  # rows
+_STEPS = 200
+# With this many standard deviations, Huber's loss is 95% as precise as squares on normal errors.
+_HUBER_WIDTH, _MEDIAN_SIZE = 1.345, 0.6745
+
+
+@dataclass
+class Rehearsal:
+    """Short runs on a sample of the rows."""
+
+    model: Model
+    bounds: Bounds | None
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        self.sample = self.model.sample(SAMPLE)
+
+    def run(self, body: Node, x: Array) -> Result:
+        options = Options(max_steps=_STEPS, history=False, progress=False)
+        return solve(summed(body, self.sample), x, choose("auto", {}), self.bounds, options)
+
+    def start(self, x0: Point | None, from_zero: bool) -> tuple[Array, bool]:
+        """The start, and whether any of it was searched for.
+
+        With `from_zero`, a linear model starts at 0 as in a textbook, since any start will do.
+        """
+        model, layout = self.model, self.model.layout
+        given = np.full(layout.size, np.nan)
+        if x0 is not None:
+            given = layout.point(x0, "the start", given if isinstance(x0, Mapping) else None)
+            named = np.zeros(layout.size, bool)
+            for key in x0 if isinstance(x0, Mapping) else ():
+                named[layout.place(key)] = True
+            if not isinstance(x0, Mapping) or named.all() or not np.isfinite(given[named]).all():
+                return given, False
+        missing, (low, high) = np.isnan(given), layout.bounds(self.bounds)
+        if from_zero and len(linear_parameters(model, range(layout.size))) == layout.size:
+            return np.where(missing, np.clip(0, low, high), given), False
+        held = given.clip(low, high)
+        low, high = np.where(missing, low, held), np.where(missing, high, held)
+        starts = np.where(missing, find_starts(model, low, high, self.seed), given)
+        if model.left is None and missing.all():
+            return min(starts, key=lambda x: self._reached(model.right, x)), True
+        return starts[0], True
+
+    def _reached(self, body: Node, x: Array) -> float:
+        try:
+            result = self.run(body, x)
+        except ValueError:  # undefined on a row that the search for starts did not see
+            return math.inf
+        return result.fun - 1e-9 * abs(result.fun) * result.success
+
+    def nearer(self, body: Node, x: Array) -> Array:
+        """The minimum on the sample, if there is one. Few passes over all rows are then needed."""
+        result = self.run(body, x)
+        return result.x if result.success else x
+
+    def huber(self, x: Array) -> tuple[float, Array]:
+        """A threshold that suits the scatter of the residuals, and the fit that has that scatter."""
+        x, delta = self.nearer(row_loss(self.model, "squares"), x), math.inf
+        for _ in range(20):
+            sizes = np.sort(np.abs(self.sample.evaluate([self.model.residual], x)[0]))
+            # A fit can pass through one row for each parameter, whatever the scatter.
+            typical = float(np.median(sizes[min(len(x), len(sizes)) - 1 :]))
+            before, delta = delta, max(_HUBER_WIDTH * typical / _MEDIAN_SIZE, 1e-9 * sizes[-1])
+            delta = float(f"{delta:.3g}") or 1.0
+            if abs(delta - before) < 0.02 * delta:
+                break
+            x = self.nearer(row_loss(self.model, "huber", delta), x)
+        return delta, x
