@@ -1,0 +1,133 @@
+"""Fractions while they are short and the ops are rational, and mpmath from there on."""
+
+import random
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import Any, TypeAlias
+
+from symgd.arithmetic.floats import OPERATORS, to_float
+from symgd.arithmetic.precise import DIGITS, context, precise, to_precise
+from symgd.graph.nodes import Op
+from symgd.graph.tape import Arithmetic
+
+Exact: TypeAlias = Any  # a Fraction, which is the true value, or an mpmath number, which is close
+LONGEST = 600  # bits; Rosenbrock's iterates have 70,000 digits by step 10
+
+_SELECTING = ("where", "and", "or", "not")
+_ROOTS = {"sqrt": Fraction(1, 2), "cbrt": Fraction(1, 3)}
+
+
+def exact(digits: int = DIGITS) -> Arithmetic[Exact]:
+    """The arithmetic whose values are `Exact`.
+
+    >>> from symgd.graph.nodes import symbol
+    >>> from symgd.graph.tape import Tape, evaluator
+    >>> x = symbol("x")
+    >>> evaluator(Tape([x], [x**0.5 / 3, 2**x]), exact(5))([Fraction(1, 4)])
+    [Fraction(1, 6), mpf('1.189207')]
+    """
+    return Arithmetic(lambda value: value, cache(lambda op: _function(op, digits)))
+
+
+def shaken(arithmetic: Arithmetic[Exact], size: Any, seed: int) -> Arithmetic[Exact]:
+    """With a random relative error of about `size` in each inexact result.
+
+    What stays the same under shaking does not come from rounding. More digits cannot show that:
+    1 - tanh(1000) is 0 at any modest precision.
+    """
+    rng = random.Random(seed)
+
+    def function(op: Op) -> Callable[..., Exact] | None:
+        steady = arithmetic.function(op)
+        if steady is None or not any(op.partials) or op.branches or op.name in ("neg", "abs"):
+            return steady
+
+        def unsteady(*args: Exact) -> Exact:
+            value = steady(*args)
+            if isinstance(value, Fraction):
+                return value
+            return value + value * size * rng.uniform(0.5, 1) * rng.choice((-1, 1))
+
+        return unsteady
+
+    return Arithmetic(arithmetic.number, function)
+
+
+def alike(values: Sequence[Exact], digits: int = DIGITS) -> list[Exact]:
+    """The values as one kind of number, so that Python's operators can combine them."""
+    if all(isinstance(value, Fraction) and _bits(value) <= LONGEST for value in values):
+        return list(values)
+    return [to_precise(value, context(digits)) for value in values]
+
+
+def is_finite(value: Exact) -> bool:
+    return isinstance(value, Fraction) or bool(context().isfinite(value))
+
+
+def as_float(value: Exact) -> float:
+    return to_float(value) if isinstance(value, Fraction) else float(value)
+
+
+def meant_by(value: float) -> Exact:
+    """The short decimal or ratio that a float stands for: 1/162 for 0.006172839506172839."""
+    decimal = Fraction(repr(float(value)))
+    if float(f"{value:.12g}") == value:
+        return decimal
+    ratio = decimal.limit_denominator(100_000)
+    return ratio if to_float(ratio) == value else to_precise(decimal, context())
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _function(op: Op, digits: int) -> Callable[..., Exact] | None:
+    mp, inexact = context(digits), precise(digits).function(op)
+    if inexact is None or op.name in _SELECTING:
+        return inexact
+
+    def apply(*args: Exact) -> Exact:
+        rational = all(type(arg) is Fraction for arg in args)
+        if rational and (value := _rational(op, args)) is not None:
+            return (
+                to_precise(value, mp)
+                if type(value) is Fraction and _bits(value) > LONGEST
+                else value
+            )
+        value = inexact(*[to_precise(arg, mp) for arg in args])
+        if op.name in ("floor", "ceil", "sign") or (rational and {*args} <= {0, 1}):
+            return Fraction(int(value)) if mp.isint(value) and mp.mag(value) < 100 else value
+        if (
+            op.name in ("mul", "div")
+            and not value
+            and any(type(a) is Fraction and not a for a in args)
+        ):
+            return Fraction(0)
+        return value
+
+    return apply
+
+
+def _rational(op: Op, args: Sequence[Fraction]) -> Fraction | None:
+    if op.foreign or (op.name == "div" and not args[1]):
+        return None
+    if op.name == "pow" or op.name in _ROOTS:
+        return _power(args[0], _ROOTS.get(op.name, args[-1]))
+    return OPERATORS[op.name](*args) if op.name in OPERATORS else None
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction | None:
+    degree = exponent.denominator
+    if (
+        _bits(base) * abs(exponent.numerator) > LONGEST
+        or degree > 12
+        or (not base and exponent < 0)
+    ):
+        return None
+    if degree > 1:
+        root = Fraction(*(round(abs(part) ** (1 / degree)) for part in base.as_integer_ratio()))
+        if root**degree != base:
+            return None
+        base = root
+    return base**exponent.numerator
