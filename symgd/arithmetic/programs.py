@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
-from symgd.arithmetic.precise import rescue
+from symgd.arithmetic.mending import Rescue
 from symgd.graph.nodes import ZERO, Node
-from symgd.graph.structure import outside_domain, overflow_witness
+from symgd.graph.structure import overflow_witness
 from symgd.graph.tape import Tape
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ COMPILE, COMPILE_STEP = 4e6, 4e4
 LONGEST_NATIVE = 20_000  # steps; LLVM's time grows faster than its input
 
 BLOCK = 1 << 15  # rows. Sums are taken block by block, so threads do not change them.
-LANES = 16
+LANES, _FEW_SUMS = 16, 8
 
 
 class Switch:
@@ -78,32 +78,8 @@ class Program:
         return values
 
     @cached_property
-    def _rescue(self) -> "_Rescue":
-        return _Rescue(self._inputs, self._outputs, self._movable)
-
-
-class _Rescue:
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], movable: int) -> None:
-        self.tape, self.movable = Tape(inputs, outputs), movable
-        self.outside = Tape(inputs, [outside_domain(outputs[:1], inputs)])
-        self._is_outside = on_scalars(self.outside)
-
-    def point(self, inputs: list[float], values: list[float]) -> list[float]:
-        if math.isnan(values[0]) and self._is_outside(inputs)[0]:
-            return [math.nan] * len(values)
-        return values if any(map(math.isnan, inputs)) else rescue(self.tape, inputs, self.movable)
-
-    def rows(self, inputs: list[Any], values: Array, overflowed: Any, give_up: bool) -> None:
-        """Mend `values` (outputs by rows) in place. One undefined row spoils a sum: `give_up`."""
-        undefined = np.isnan(values[0]) & on_arrays(self.outside)(inputs)[0]
-        values[:, undefined] = np.nan
-        if give_up and undefined.any():
-            return
-        for row in np.flatnonzero((overflowed | ~np.isfinite(values).all(axis=0)) & ~undefined):
-            at = [float(value[row]) if np.ndim(value) else float(value) for value in inputs]
-            values[:, row] = self.point(at, values[:, row].tolist())
-            if give_up and not np.isfinite(values[:, row]).all():
-                return
+    def _rescue(self) -> Rescue:
+        return Rescue(self._inputs, self._outputs, self._movable)
 
 
 class Rows:
@@ -121,25 +97,28 @@ class Rows:
         fates: Sequence["Fate"],
         movable: int | None = None,
     ) -> None:
-        self._inputs, self._outputs = [*scalars, *columns], outputs
+        self._inputs, self._outputs, self._columns = [*scalars, *columns], outputs, len(columns)
         self._fates, self._movable = list(fates), movable
-        self._sums = self._fates.count("sum")
-        tape = Tape(self._inputs, [*outputs, *self._alarms()])
+        self._summed = [k for k, fate in enumerate(fates) if fate == "sum"]
+        self._kept = [k for k, fate in enumerate(fates) if fate != "sum"]
+        self._witness = ZERO if movable is None else overflow_witness(outputs, self._inputs)
+        tape = Tape(self._inputs, [*outputs, self._witness])
         self.steps = len(tape.steps) + len(tape.outputs)
         self._interpret = on_arrays(tape)
-        native_fates: list[Fate] = [*fates, "sum", "sum"]
-        self._switch = Switch(
-            self.steps, lambda: _compile_rows(tape, len(columns), native_fates, LANES)
-        )
+        self._switch = Switch(self.steps, self._compile)
 
-    def _alarms(self) -> list[Node]:
-        """Two values whose sums are finite unless a row needs rescue."""
-        if self._movable is None:
-            return [ZERO, ZERO]
-        kept = [
-            node for node, fate in zip(self._outputs, self._fates, strict=True) if fate != "sum"
-        ]
-        return [sum(kept, ZERO), overflow_witness(self._outputs, self._inputs)]
+    def _compile(self) -> "Compiled":
+        """Its sums are each distinct one that is wanted, and two that show a need for rescue."""
+        kept = [self._outputs[k] for k in self._kept]
+        alarm = ZERO if self._movable is None else sum(kept, ZERO)
+        wanted = [*(self._outputs[k] for k in self._summed), alarm, self._witness]
+        self._distinct = sums = list(dict.fromkeys(wanted))
+        self._places = [sums.index(node) for node in wanted]
+        fates: list[Fate] = ["sum"] * len(sums)
+        fates += [self._fates[k] for k in self._kept]
+        # Many sums fill the registers by themselves, and wider code takes longer to compile.
+        lanes = LANES if len(sums) <= _FEW_SUMS else LANES // 2
+        return _compile_rows(Tape(self._inputs, sums + kept), self._columns, fates, lanes)
 
     def __call__(
         self,
@@ -151,23 +130,21 @@ class Rows:
     ) -> Array:
         """The sums. Arrays are contiguous, and `targets` take the other outputs in order."""
         native = self._switch.native(self.steps * (NUMPY_STEP + NUMPY_ELEMENT * rows))
-        if native and rows:
-            saved = self._movable is not None and "add" in self._fates
+        if not (native and rows):
+            return self.interpreted(scalars, columns, targets, rows=rows)
+        with np.errstate(all="ignore"):
             sums = self._run_native(native, scalars, [*columns, *targets], rows)
-            if self._movable is None or (
-                math.isfinite(sum(sums[:-1].tolist())) and sums[-1] != math.inf
-            ):
-                return sums[:-2]
-            if saved:
-                raise SpoiledTargets
-        return self.interpreted(scalars, columns, targets, rows=rows)
+            if self._movable is not None and not math.isfinite(sums.sum()):
+                self._redo_blocks(sums, scalars, columns, targets, rows)
+            return np.asarray(sums[:, :-2].sum(axis=0))
 
     def _run_native(
         self, native: "Compiled", scalars: Sequence[float], arrays: Sequence[Array], rows: int
     ) -> Array:
+        """The sums of each block."""
         given = (ctypes.c_double * len(scalars))(*scalars)
         pointers = addresses(arrays, rows)
-        sums = np.empty((-(-rows // BLOCK), self._sums + 2))
+        sums = np.empty((-(-rows // BLOCK), len(self._distinct)))
         first, stride = sums.ctypes.data, sums.strides[0]
         shared = ctypes.addressof(given), ctypes.addressof(pointers)
 
@@ -175,10 +152,32 @@ class Rows:
             native(*shared, first + block * stride, block * BLOCK, min(rows, (block + 1) * BLOCK))
 
         # Neighbouring blocks may add to the same element, so they must not run at once.
-        parallel = "add" not in self._fates and rows * self.steps > 4e6
-        in_parallel(run, len(sums), cores() if parallel else 1)
-        with np.errstate(all="ignore"):
-            return sums.sum(axis=0)
+        if "add" not in self._fates and rows * self.steps > 4e6:
+            in_parallel(run, len(sums), cores())
+        else:
+            for block in range(len(sums)):
+                run(block)
+        return sums.take(self._places, axis=1)
+
+    def _redo_blocks(
+        self,
+        sums: Array,
+        scalars: Sequence[float],
+        columns: Sequence[Array],
+        targets: Sequence[Array],
+        rows: int,
+    ) -> None:
+        """Interpret, and so rescue, the blocks in which native code met inf or NaN."""
+        spoiled = ~np.isfinite(sums[:, :-1]).all(axis=1) | (sums[:, -1] == np.inf)
+        for block in np.flatnonzero(spoiled).tolist():
+            if "add" in self._fates:
+                raise SpoiledTargets
+            start = block * BLOCK
+            rest = ([array[start:] for array in arrays] for arrays in (columns, targets))
+            sums[block, :-2] = self.interpreted(scalars, *rest, rows=min(BLOCK, rows - start))
+            if not targets and not math.isfinite(sums[block, 0]):
+                sums[block + 1 :] = sums[block]  # past mending, whatever the other blocks hold
+                return
 
     @np.errstate(all="ignore")
     def interpreted(
@@ -190,37 +189,25 @@ class Rows:
         rows: int,
     ) -> Array:
         """The same as calling, but in NumPy."""
-        sums = np.zeros(self._sums)
+        sums = np.zeros(len(self._summed))
         length = max(256, min(BLOCK // 4, 2**22 // self.steps))  # keeps temporaries in cache
         for start in range(0, rows, length):
             part = slice(start, min(rows, start + length))
-            inputs = [*scalars, *(column[part] for column in columns)]
-            *results, _, witness = self._interpret(inputs)
-            values = np.empty((len(results), part.stop - start))
-            for k, result in enumerate(results):
-                values[k] = result
-            totals = values.sum(axis=1)
-            if self._movable is not None:
-                overflowed = np.equal(witness, np.inf)
-                if not math.isfinite(sum(totals.tolist())) or overflowed.any():
-                    self._rescue.rows(inputs, values, overflowed, give_up=self._sums > 0)
-                    totals = values.sum(axis=1)
-            sums += totals[self._summed]
-            for (k, fate), target in zip(self._kept, targets, strict=True):
-                target[part] = values[k] + target[part] if fate == "add" else values[k]
+            inputs = [*scalars, *[column[part] for column in columns]]
+            table = np.empty((len(self._outputs) + 1, part.stop - start))
+            for k, result in enumerate(self._interpret(inputs)):
+                table[k] = result
+            if self._movable is not None and not math.isfinite(table.sum()):
+                self._rescue.rows(inputs, table[:-1], table[-1] == np.inf, bool(self._summed))
+            if self._summed:
+                sums += table.sum(axis=1)[self._summed]
+            for k, target in zip(self._kept, targets, strict=True):
+                target[part] = table[k] + target[part] if self._fates[k] == "add" else table[k]
         return sums
 
     @cached_property
-    def _summed(self) -> Any:
-        return np.flatnonzero([fate == "sum" for fate in self._fates])
-
-    @cached_property
-    def _kept(self) -> list[tuple[int, str]]:
-        return [(k, fate) for k, fate in enumerate(self._fates) if fate != "sum"]
-
-    @cached_property
-    def _rescue(self) -> _Rescue:
-        return _Rescue(self._inputs, self._outputs, self._movable or 0)
+    def _rescue(self) -> Rescue:
+        return Rescue(self._inputs, self._outputs, self._movable or 0)
 
 
 class SpoiledTargets(ArithmeticError):

@@ -1,7 +1,8 @@
 """`fit`: check what was asked, run it, and report."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any
 
@@ -14,7 +15,8 @@ from symgd.fitting.model import Model, join
 from symgd.fitting.rehearsal import SAMPLE, Rehearsal
 from symgd.fitting.result import Fit
 from symgd.fitting.uncertainty import Uncertainty, assess
-from symgd.formula import Formula, Params, Source, declared_names
+from symgd.formula import Params, Source, declared_names
+from symgd.graph.nodes import Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.methods.choosing import Method, choose, whole_number
@@ -22,8 +24,10 @@ from symgd.methods.steppers import Batches
 from symgd.methods.tracing import Rule, checked_number
 from symgd.optimize import Options, solve
 from symgd.report import show_list
-from symgd.result import Result
+from symgd.result import History, Result
 from symgd.variables import Bounds, Point
+
+_DEFAULTS = ("auto", "lm")
 
 
 @np.errstate(all="ignore")
@@ -79,19 +83,12 @@ def fit(
     batches, options = _schedule(joined, chosen, options, loss, batch_size, epochs, shuffle)
 
     rehearsal = Rehearsal(joined, bounds, options.seed)
-    start, searched = rehearsal.start(x0, from_zero=chosen.name not in ("auto", "lm"))
-    if np.isfinite(start).all():
-        _require_defined(rehearsal.sample, start, bounds)
-    if loss == "huber" and delta is None:
-        delta, robust = rehearsal.huber(start)
-        start = robust if searched else start
-    body = row_loss(joined, loss, delta)
-    formula = summed(body, joined)
-    watched = options.callback or options.steps is not None or options.max_steps is not None
-    if chosen.name in ("auto", "lm") and joined.rows > 2 * SAMPLE and not watched:
-        start = _lower(formula, start, rehearsal.nearer(body, start), joined, bounds)
-
-    result = solve(formula, start, chosen, bounds, options, batches=batches)
+    start, searched = rehearsal.start(x0, from_zero=chosen.name not in _DEFAULTS)
+    with _naming_the_row(joined, start, bounds):
+        if loss == "huber" and delta is None:
+            delta, robust = rehearsal.huber(start)
+            start = robust if searched else start
+        result = _run(rehearsal, row_loss(joined, loss, delta), start, chosen, options, batches)
     uncertainty = assess(joined, result, loss, delta, sigma is not None and absolute_sigma)
     result.notes = [*result.notes, *_notes(result, uncertainty, searched)]
     if batch_size is not None:
@@ -106,8 +103,15 @@ def _check_model(
     check_loss(loss, model)
     if loss == "formula" and sigma is not None:
         raise ValueError("loss formula takes no sigma; write the weights into the formula")
+    if (
+        model.left is not None
+        and model.left.args
+        and set(model.parameters).isdisjoint(symbols([model.left]))
+    ):
+        anywhere = np.zeros(model.layout.size)
+        model.require_defined(model.left, anywhere, as_math(model.read[0]).text, "remove it")
     low, high = model.layout.bounds(bounds)
-    if model.rows < (free := int((low < high).sum())) and method.name in ("auto", "lm"):
+    if model.rows < (free := int((low < high).sum())) and method.name in _DEFAULTS:
         raise ValueError(
             f"{free} parameters ({model.layout.summary()}) need at least as many rows, "
             f"and there {'is' if model.rows == 1 else 'are'} {model.rows}; fix some in params"
@@ -150,16 +154,37 @@ def _schedule(
     return Batches(size, random, mean=loss == "mean-squares"), options
 
 
-def _require_defined(model: Model, start: Array, bounds: Bounds | None) -> None:
-    start = start.clip(*model.layout.bounds(bounds))
-    if model.left is not None and not set(model.parameters) & set(symbols([model.left])):
-        model.require_defined(model.left, start, as_math(model.read[0]).text, "remove that row")
-    what = f"at the start, {model.layout.show(start)}, the model"
-    model.require_defined(model.residual, start, what, "give another x0")
+@contextmanager
+def _naming_the_row(model: Model, start: Array, bounds: Bounds | None) -> Iterator[None]:
+    """If the start is refused because the model is undefined, say on which row."""
+    try:
+        yield
+    except ValueError:
+        if np.isfinite(start := start.clip(*model.layout.bounds(bounds))).all():
+            what = f"at the start, {model.layout.show(start)}, the model"
+            model.require_defined(model.residual, start, what, "give another x0")
+        raise
 
 
-def _lower(formula: Formula, start: Array, nearer: Array, model: Model, bounds: Any) -> Array:
-    return nearer if math.isfinite(formula.objective.value(nearer)) else start
+def _run(
+    rehearsal: Rehearsal,
+    body: Node,
+    start: Array,
+    method: Method,
+    options: Options,
+    batches: Batches | None,
+) -> Result:
+    """On a long table, the first step of the default method is a fit to a sample."""
+    formula, bounds = summed(body, rehearsal.model), rehearsal.bounds
+    watched = options.callback or options.steps is not None or options.max_steps is not None
+    wanted = method.name in _DEFAULTS and rehearsal.model.rows > 4 * SAMPLE and not watched
+    inside = np.array_equal(start, start.clip(*formula.box(bounds)))
+    if not (wanted and inside) or (nearer := rehearsal.shortcut(body, formula, start)) is None:
+        return solve(formula, start, method, bounds, options, batches=batches)
+    result = solve(formula, nearer, method, bounds, options)
+    steps, x = result.history.step, result.history.x
+    history = History(formula, np.append(0, steps + 1), np.vstack([start, x]))
+    return replace(result, history=history, nit=result.nit + 1)
 
 
 def _notes(result: Result, uncertainty: Uncertainty, searched: bool) -> list[str]:

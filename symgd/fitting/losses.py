@@ -1,5 +1,7 @@
 """The losses: what each makes of a residual, and their sum over the rows as a `Formula`."""
 
+from typing import Any
+
 from symgd.fitting.model import Model
 from symgd.formula import Formula
 from symgd.graph import ops
@@ -9,13 +11,20 @@ from symgd.report import show_list, suggestion
 SQUARES = ("squares", "mean-squares")
 LOSSES = (*SQUARES, "absolute", "huber", "formula")
 
-# Ops of their own, because the loss has no kink to round off though it is made of pieces.
-CLIPPED = Op(
+
+class _OwnOp(Op):
+    """Outside the table, so that Huber's loss counts as smooth though it is made of pieces."""
+
+    def __reduce__(self) -> Any:
+        return self.name.upper()
+
+
+CLIPPED = _OwnOp(
     "clipped",
     (lambda y, r, delta: WHERE(ops.ABS(r) <= delta, ONE, ZERO), None),
     lambda r, delta: ops.MIN(ops.MAX(r, -delta), delta),
 )
-HUBER = Op(
+HUBER = _OwnOp(
     "huber",
     (lambda y, r, delta: CLIPPED(r, delta), None),
     lambda r, delta: CLIPPED(r, delta) * (r - CLIPPED(r, delta) / 2),

@@ -15,13 +15,13 @@ from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols, split_name
+from symgd.looped.table import MOST_PARAMETERS
 from symgd.reading.tables import Table, match_columns, names_in, read_table
 from symgd.reading.text import read_model
 from symgd.report import Math, printable, shorten, show_number
 from symgd.variables import Layout, to_numbers
 
 SIGMA = "#sigma"
-MOST_PARAMETERS = 200
 _COPIED_ROWS = 100_000  # longer columns are the caller's own
 
 

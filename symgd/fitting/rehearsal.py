@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from symgd.arithmetic.floats import Array
 from symgd.fitting.losses import row_loss, summed
 from symgd.fitting.model import Model
 from symgd.fitting.starts import find_starts, linear_parameters
+from symgd.formula import Formula
 from symgd.graph.nodes import Node
 from symgd.methods.choosing import choose
 from symgd.optimize import Options, solve
 from symgd.result import Result
 from symgd.variables import Bounds, Point
 
-SAMPLE = 8192  # rows
+SAMPLE = 1 << 14  # rows
 _STEPS = 200
 # With this many standard deviations, Huber's loss is 95% as precise as squares on normal errors.
 _HUBER_WIDTH, _MEDIAN_SIZE = 1.345, 0.6745
@@ -30,12 +32,16 @@ class Rehearsal:
     bounds: Bounds | None
     seed: int | None
 
-    def __post_init__(self) -> None:
-        self.sample = self.model.sample(SAMPLE)
+    @cached_property
+    def sample(self) -> Model:
+        return self.model.sample(SAMPLE)
 
     def run(self, body: Node, x: Array) -> Result:
+        return self._solve(summed(body, self.sample), x)
+
+    def _solve(self, formula: Formula, x: Array) -> Result:
         options = Options(max_steps=_STEPS, history=False, progress=False)
-        return solve(summed(body, self.sample), x, choose("auto", {}), self.bounds, options)
+        return solve(formula, x, choose("auto", {}), self.bounds, options)
 
     def start(self, x0: Point | None, from_zero: bool) -> tuple[Array, bool]:
         """The start, and whether any of it was searched for.
@@ -69,12 +75,24 @@ class Rehearsal:
         return result.fun - 1e-9 * abs(result.fun) * result.success
 
     def nearer(self, body: Node, x: Array) -> Array:
-        """The minimum on the sample, if there is one. Few passes over all rows are then needed."""
+        """The minimum on the sample, if there is one."""
         result = self.run(body, x)
         return result.x if result.success else x
 
+    def shortcut(self, body: Node, whole: Formula, x: Array) -> Array | None:
+        """A point from which few passes over all rows are needed, if the sample can show one."""
+        share = self.sample.rows / self.model.rows
+        value, _, hessian = whole.objective.curvature(x)
+        part = summed(body, self.sample)
+        # A sample that misses a narrow peak would lead away from it.
+        seen, expected = part.objective.hessian(x).diagonal(), share * hessian.diagonal()
+        if not (math.isfinite(value) and np.allclose(seen, expected, rtol=0.5, atol=0)):
+            return None
+        result = self._solve(part, x)
+        return result.x if result.success and whole.objective.value(result.x) < value else None
+
     def huber(self, x: Array) -> tuple[float, Array]:
-        """A threshold that suits the scatter of the residuals, and the fit that has that scatter."""
+        """A threshold that suits the scatter of the residuals, and the fit with that scatter."""
         x, delta = self.nearer(row_loss(self.model, "squares"), x), math.inf
         for _ in range(20):
             sizes = np.sort(np.abs(self.sample.evaluate([self.model.residual], x)[0]))

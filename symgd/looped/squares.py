@@ -1,0 +1,152 @@
+"""A sum of squares over a table: its residuals r and their Jacobian J, or a stand-in for both."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.arithmetic.programs import Rows
+from symgd.graph import ops
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import ONE, Node
+from symgd.graph.structure import squares
+from symgd.looped.loop import Loop
+from symgd.looped.table import FEW, LONG, Key, TableSum, symmetric
+
+_WELL_CONDITIONED = 1e-9  # the least eigenvalue of a scaled J'J that still leaves 6 digits
+# A step is a speck if it moves each parameter, and bends the value, by less than these shares.
+_SPECK_MOVE, _SPECK_BEND = 1e-7, 1e-12
+
+
+def table_sum(loop: Loop, inputs: Sequence[Node]) -> TableSum:
+    """The best way to sum this loop."""
+    parts = squares(loop.body)
+    if parts is None or len(parts) != 1 or loop.rows == 0:
+        return TableSum(loop, inputs)
+    ((weight, residual),) = parts
+    kind = ShortSquares if loop.rows <= LONG else LongSquares if len(inputs) <= FEW else SquareSum
+    return kind(loop, inputs, residual if weight is ONE else ops.SQRT(weight) * residual)
+
+
+class SquareSum(TableSum):
+    """Memory holds one block of J at a time."""
+
+    def __init__(self, loop: Loop, inputs: Sequence[Node], residual: Node) -> None:
+        super().__init__(loop, inputs)
+        self.residual = residual
+
+    @cached_property
+    def row(self) -> list[Node]:
+        return [self.residual, *gradient(self.residual, self.inputs)]
+
+    @cached_property
+    def bends(self) -> list[Node]:
+        """What the residuals' own curvature adds to the upper triangle of J'J."""
+        return [self.residual * node for node in self.upper_slopes(self.row[1:])]
+
+    @cached_property
+    def _stored(self) -> Rows:
+        return self.kernel(self.row, "store")
+
+    def blocks(self, x: Array) -> Iterator[Array]:
+        """[r, J], transposed, some rows at a time."""
+        for start in range(0, self.rows, LONG):
+            block = np.empty((self.size + 1, min(LONG, self.rows - start)))
+            columns = [column[start:] for column in self.columns]
+            self._stored(self.key(x), columns, list(block), rows=block.shape[1])
+            yield block
+
+    def gram(self, x: Array) -> Array:
+        """[r, J]'[r, J]."""
+        return np.asarray(sum(block @ block.T for block in self.blocks(x)))
+
+    @np.errstate(all="ignore")
+    def linearize(self, x: Array) -> tuple[Array, Array]:
+        """A square stand-in for a tall Jacobian: from J'J where that is safe, else by QR."""
+        gram = self.gram(x)
+        norms = np.sqrt(gram.diagonal()[1:])
+        if np.isfinite(gram).all() and norms.all():
+            values, vectors = np.linalg.eigh(gram[1:, 1:] / norms / norms[:, None])
+            if values[0] > _WELL_CONDITIONED:
+                roots = np.sqrt(values)
+                return vectors.T @ (gram[0, 1:] / norms) / roots, (vectors * roots).T * norms
+        triangle = np.empty((0, self.size + 1))
+        for block in self.blocks(x):
+            triangle = np.linalg.qr(np.vstack([triangle, np.roll(block.T, -1, axis=1)]), mode="r")
+        return triangle[:-1, -1], triangle[:-1, :-1]
+
+
+class ShortSquares(SquareSum):
+    """r and J are held whole, and give the value and the gradient too."""
+
+    _latest: tuple[Key, Array] = ((), np.empty(0))
+
+    def _table(self, x: Array) -> Array:
+        key, table = self._latest
+        if key != self.key(x):
+            (table,) = self.blocks(x)
+            self._latest = self.key(x), table
+        return table
+
+    def linearize(self, x: Array) -> tuple[Array, Array]:
+        table = self._table(x)
+        return table[0], table[1:].T
+
+    def value(self, x: Array) -> float:
+        residuals = self._table(x)[0]
+        return float(np.vdot(residuals, residuals))
+
+    @np.errstate(all="ignore")
+    def slope(self, x: Array) -> tuple[float, Array]:
+        table = self._table(x)
+        slope = 2 * (table[1:] @ table[0])
+        if not math.isfinite(slope.sum()):  # a square may have a slope where its root has none
+            return super().slope(x)
+        return self.value(x), slope
+
+    @cached_property
+    def _bends(self) -> Rows:
+        return self.kernel([self.residual, *self.bends])
+
+    @np.errstate(all="ignore")
+    def curvature(self, x: Array) -> tuple[float, Array, Array]:
+        slopes = self._table(x)[1:]
+        hessian = 2 * (slopes @ slopes.T + symmetric(self.run(self._bends, x)[1:], self.size))
+        return (*self.slope(x), hessian) if math.isfinite(hessian.sum()) else super().curvature(x)
+
+
+class LongSquares(SquareSum):
+    """One pass gives the value, both derivatives and J'J. A speck of a step needs no pass."""
+
+    @cached_property
+    def _products(self) -> Rows:
+        products = [a * b for k, a in enumerate(self.row) for b in self.row[k:]]
+        return self.kernel([*products, *self.bends])
+
+    @np.errstate(all="ignore")
+    def _pass(self, x: Array) -> Array:
+        """`everything`, followed by the upper triangle of J'J."""
+        sums, n = self.run(self._products, x), self.size
+        squared, bends = np.split(sums[n + 1 :], 2)
+        return np.concatenate([sums[:1], 2 * sums[1 : n + 1], 2 * (squared + bends), squared])
+
+    @np.errstate(all="ignore")
+    def recall(self, x: Array) -> Array | None:
+        if (sums := super().recall(x)) is not None or self.knobs:
+            return sums
+        n = self.size
+        for key, sums in self.known.items():
+            if (np.abs(step := x - key) <= _SPECK_MOVE * np.abs(x)).all():
+                hessian = symmetric(sums[n + 1 :], n)
+                if np.abs(step) @ np.abs(hessian) @ np.abs(step) <= _SPECK_BEND * sums[0]:
+                    slope, change = sums[1 : n + 1], hessian @ step
+                    value = sums[0] + step @ (slope + change / 2)
+                    return np.concatenate([[value], slope + change, sums[n + 1 :]])
+        return None
+
+    def gram(self, x: Array) -> Array:
+        sums, n = self.everything(x), self.size
+        upper = [sums[:1], sums[1 : n + 1] / 2, sums[-(n * (n + 1) // 2) :]]
+        return symmetric(np.concatenate(upper), n + 1)
