@@ -25,6 +25,9 @@ _HOMES = {
     "fit": "fitting.fit",
     "Fit": "fitting.result",
     "maximize": "optimize",
+    "compare": "comparing",
+    "plot": "plots",
+    "animate": "plots",
 }
 __all__ = list(_HOMES)
 

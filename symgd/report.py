@@ -69,7 +69,13 @@ class Reportable:
 
 
 def as_text(blocks: Iterable[Block]) -> str:
-    return "\n".join(map(_text_block, blocks))
+    """Blocks for a terminal. A blank line keeps two grids apart."""
+    lines, after_grid = [], False
+    for block in blocks:
+        grid = isinstance(block, Fields | Table)
+        lines += [""] * (grid and after_grid) + [_text_block(block)]
+        after_grid = grid
+    return "\n".join(lines)
 
 
 def printable(text: str) -> str:
