@@ -25,6 +25,8 @@ _HOMES = {
     "fit": "fitting.fit",
     "Fit": "fitting.result",
     "maximize": "optimize",
+    "sweep": "sweeps",
+    "Sweep": "sweeps",
     "compare": "comparing",
     "plot": "plots",
     "animate": "plots",

@@ -212,16 +212,16 @@ class Formula(Reportable):
 
     def fun(self, x: Point) -> Any:
         """The value: a float at one point, an array at many. It is NaN where undefined."""
-        points = self._points(x)
+        points = self.points(x)
         if points.ndim == 1:
             return self.objective.value(points)
-        return self._at_many(points, self.objective.value, lambda: [], ())
+        return self._at_many(points, self.objective.value, list, ())
 
     def jac(self, x: Point) -> Array:
         """The gradient."""
         f, shape = self.objective, (self.layout.size,)
         return self._at_many(
-            self._points(x), lambda p: f.slope(p)[1], lambda: f.gradient_nodes, shape
+            self.points(x), lambda p: f.slope(p)[1], lambda: f.gradient_nodes, shape
         )
 
     def hess(self, x: Point) -> Array:
@@ -231,11 +231,11 @@ class Formula(Reportable):
         def entries() -> list[Node]:
             return [node for row in f.hessian_nodes for node in row]
 
-        return self._at_many(self._points(x), f.hessian, entries, shape)
+        return self._at_many(self.points(x), f.hessian, entries, shape)
 
     def hessp(self, x: Point, v: Point) -> Array:
         """The Hessian times the vector `v`, without forming the Hessian."""
-        points, directions = np.broadcast_arrays(self._points(x), self._points(v))
+        points, directions = np.broadcast_arrays(self.points(x), self.points(v))
         products = np.empty(points.shape)
         if points.ndim > 1 and self.layout.size <= 6:
             return np.einsum("...ij,...j->...i", self.hess(points), directions, out=products)
@@ -243,7 +243,8 @@ class Formula(Reportable):
             products[k] = self.objective.hessp(points[k], directions[k])
         return products
 
-    def _points(self, x: Point) -> Array:
+    def points(self, x: Point) -> Array:
+        """Points as an array. With one variable, a flat list is so many points."""
         if self.layout.size == 1 and not isinstance(x, Mapping):
             values = to_numbers(x, "the point")
             return values if values.shape[-1:] == (1,) else values[..., None]
@@ -379,8 +380,8 @@ def _spans(names: set[str], nodes: Sequence[Node], arrays: Mapping[str, Array]) 
     for name, span in spans.items():
         if (
             len(span) > 10**8
-            or len(span) > 10**6 > len(used) > 0
-            and not any(n.op is SUM for n in nodes)
+            or (len(span) > 10**6 > len(used) > 0
+            and not any(n.op is SUM for n in nodes))
         ):
             raise ValueError(f"the indices of {name} range over too many variables: {len(span):,}")
     return spans

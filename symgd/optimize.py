@@ -241,7 +241,7 @@ def _searching(
     if method.name == "auto":
         return auto.from_several_starts(start) if anywhere else (start, auto.from_one_start(start))
     if method.name == "global":
-        return start, auto.globally(start, method.settings["max_boxes"], options.tol or 1e-8)
+        return start, auto.globally(start, method.settings["max_boxes"], options.tol)
     if len(start) > DENSE:
         raise ValueError(f"{method.name} takes {DENSE} variables at most; use lbfgs or auto")
     if method.name == "lm" and not problem.objective.linearize:

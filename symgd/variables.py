@@ -1,7 +1,7 @@
 """Where each variable sits in a vector, and points and bounds as users give them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -82,15 +82,16 @@ class Layout:
 
     def summary(self) -> str:
         """The names, cut short."""
-        return self._listed(lambda k: self.name(k))
+        return self._listed(self.name)
 
     def show(self, x: Array, digits: int = 8) -> str:
         """A point as "x = 1, y = 2", cut short."""
         return self._listed(lambda k: f"{self.name(k)} = {show_number(x[k], digits)}")
 
-    def _listed(self, show: Any) -> str:
-        shown = range(self.size) if self.size <= 13 else [*range(12), self.size - 1]
-        return show_list([show(k) for k in shown])
+    def _listed(self, show: Callable[[int], str]) -> str:
+        if self.size <= 12:
+            return ", ".join(map(show, range(self.size)))
+        return ", ".join([*map(show, range(3)), "...", show(self.size - 1)])
 
     def place(self, key: Any) -> Any:
         """The index into a vector for a name: of one variable, or of all x[k] for "x"."""

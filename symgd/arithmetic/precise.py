@@ -1,19 +1,21 @@
 """Real arithmetic in mpmath: many digits, and no overflow to speak of."""
 
 import math
+import random
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from symgd.arithmetic.floats import OPERATORS
+from symgd.arithmetic.floats import HIGHEST_ORDER, OPERATORS, reflected
 from symgd.graph.nodes import Op
 from symgd.graph.tape import Arithmetic, Tape, evaluator
 
 DIGITS = 80
 _LARGEST = 1100  # bits before the point; mpmath's time for exp or sin grows with them
 _ANY_SIZE = {"log", "log2", "log10", "log1p", "sqrt", "cbrt", "hypot", "atan2", "asinh", "acosh"}
+_ANY_SIZE |= {"floor", "ceil", "atan"}
 
 
 def context(digits: int = DIGITS) -> Any:
@@ -93,6 +95,11 @@ def _own_functions(mp: Any) -> dict[str, Callable[..., Any]]:
             return mp.one if abs(base) == 1 else mp.exp(exponent * mp.log(abs(base)))
         return mp.power(base, exponent)
 
+    def polygamma(order: Any, x: Any) -> Any:
+        if not (mp.isint(order) and 0 <= order <= HIGHEST_ORDER) or mp.isnpint(x) or x == -mp.inf:
+            return mp.nan
+        return reflected(mp.psi, order, x) if x < -0.5 else mp.psi(order, x)
+
     def far_out(function: Callable[..., Any], limit: Callable[..., Any]) -> Callable[..., Any]:
         return lambda x: limit(x) if abs(x) > 1e100 else function(x)
 
@@ -104,6 +111,7 @@ def _own_functions(mp: Any) -> dict[str, Callable[..., Any]]:
         "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
         "log2": lambda x: mp.log(x, 2),
         "loggamma": lambda x: mp.loggamma(x) if x else mp.inf,
+        "polygamma": polygamma,
         "erf": far_out(mp.erf, mp.sign),
         "erfc": far_out(mp.erfc, lambda x: 1 - mp.sign(x)),
     }
@@ -112,35 +120,63 @@ def _own_functions(mp: Any) -> dict[str, Callable[..., Any]]:
 def rescue(tape: Tape, inputs: Sequence[float], movable: int) -> list[float]:
     """The outputs of a tape where floats gave inf or NaN. The first output is the formula's value.
 
-    What is still 0 times infinity in mpmath is taken as the limit, from either side, along a line
-    in the first `movable` inputs. For a value the sides must agree; a slope is their mean.
+    What is still 0 times infinity in mpmath is taken as the limit along lines in the first
+    `movable` inputs. For a value every side tried must agree; a slope is the mean of two sides.
     """
-    values = [float(value) for value in precisely(tape)(inputs)]
+    # Each float as its shortest decimal, or sqrt(x - 0.3) would be undefined at 0.3.
+    decimals = [Fraction(repr(float(x))) if math.isfinite(x) else x for x in inputs]
+    values = [float(value) for value in precisely(tape)(decimals)]
     if not any(map(math.isnan, values)) or not all(map(math.isfinite, inputs[:movable])):
         return values
-    sides = [side for way in (1, -1) if (side := _limit(tape, inputs, movable, way))]
-    if not sides or not (math.isfinite(values[0]) or math.isclose(sides[0][0], sides[-1][0])):
-        return values
-    means = [
-        a if a == b else 0.0 if a == -b else a / 2 + b / 2
-        for a, b in zip(sides[0], sides[-1], strict=True)
-    ]
-    return [mean if math.isnan(value) else value for value, mean in zip(values, means, strict=True)]
+    mended, limits, lines = values, [], 0
+    for line in _lines(inputs[:movable]):
+        sides = [side for way in (1, -1) if (side := _limit(tape, inputs, line, way))]
+        if not sides:
+            continue
+        limits += [side[0] for side in sides]
+        means = map(_mean, sides[0], sides[-1])
+        mended = [mean if math.isnan(v) else v for v, mean in zip(mended, means, strict=True)]
+        lines += 1
+        if lines == 3 or not any(map(math.isnan, [values[0], *mended])):
+            break
+    agreed = all(math.isclose(limit, limits[0]) for limit in limits)
+    return mended if agreed or math.isfinite(values[0]) else values
 
 
-def _limit(tape: Tape, inputs: Sequence[float], movable: int, way: int) -> list[float] | None:
+def _mean(a: float, b: float) -> float:
+    return a if a == b else 0.0 if a == -b else a / 2 + b / 2
+
+
+def _lines(x: Sequence[float]) -> Iterator[list[float]]:
+    """Directions to come in along. The later ones are for the corners of a domain."""
+    sizes = [abs(value) or 1.0 for value in x]
+    zeros = [k for k, value in enumerate(x) if not value]
+    for axis in zeros[:2] if len(x) > 1 else []:  # along an axis, x^n at x = 0 keeps its n
+        yield [float(k == axis) for k in range(len(x))]
+    if x:
+        yield [size * (1 + k / 7) for k, size in enumerate(sizes)]
+    if len(x) > 1:
+        rng = random.Random(0)
+        yield [size / (2 + k) for k, size in enumerate(sizes)]
+        for pull in (4, 0.25):
+            yield [-pull * value if value else 1.0 for value in x]
+        for _ in range(4):
+            yield [size * rng.uniform(-1, 1) for size in sizes]
+
+
+def _limit(tape: Tape, inputs: Sequence[float], line: list[float], way: int) -> list[float] | None:
     digits = 500  # room for a second derivative to cancel at the nearer point
-    mp, evaluate = context(digits), precisely(tape, digits)
+    mp = context(digits)
 
-    def beside(distance: float) -> list[Any]:
+    def beside(tape: Tape, distance: float) -> list[Any]:
         step = way * mp.mpf(distance)
-        moved = [x + step * (abs(x) or 1) * (1 + k / 7) for k, x in enumerate(inputs[:movable])]
-        return evaluate([*moved, *inputs[movable:]])
+        moved = [x + step * rate for x, rate in zip(inputs, line, strict=False)]
+        return precisely(tape, digits)([*moved, *inputs[len(line) :]])
 
-    near = beside(1e-40)
-    if mp.isnan(near[0]):
+    if mp.isnan(beside(Tape(tape.inputs, tape.outputs[:1]), 1e-40)[0]):
         return None
-    return [_trend(a, b, mp) for a, b in zip(near, beside(1e-80), strict=True)]
+    near, nearer = beside(tape, 1e-40), beside(tape, 1e-80)
+    return [_trend(a, b, mp) for a, b in zip(near, nearer, strict=True)]
 
 
 def _trend(near: Any, nearer: Any, mp: Any) -> float:

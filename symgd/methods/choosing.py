@@ -23,7 +23,7 @@ SOLVERS: dict[str, dict[str, Any]] = {
     "auto": {},
     "trust-region": {},
     "lm": {},
-    "global": {"max_boxes": 1_000_000},
+    "global": {"max_boxes": None},
     "newton": {"lr": 1.0},
     **{name: {} for name in DESCENTS},
 }
@@ -78,9 +78,11 @@ def choose(method: str | Rule | type[Rule], settings: dict[str, Any]) -> Method:
     if name == "auto" and "lr" in settings:
         raise ValueError("auto picks its own steps, so it takes no lr; did you mean method gd?")
     check_names(name, settings, SOLVERS[name])
-    checked = {key: checked_number(key, value) for key, value in settings.items()}
-    if "max_boxes" in checked:
-        checked["max_boxes"] = whole_number("max_boxes", checked["max_boxes"], 1)
+    checked = {
+        key: whole_number(key, value, 1) if key == "max_boxes" else checked_number(key, value)
+        for key, value in settings.items()
+        if value is not None
+    }
     return Method(name, SOLVERS[name] | checked)
 
 

@@ -1,5 +1,6 @@
 """The one driver: it counts, records and stops the steps of every method."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,13 +11,13 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
-from symgd.methods.judging import judge
+from symgd.methods.judging import endless, judge
 from symgd.methods.problem import DENSE, Outcome, Problem, Search
-from symgd.methods.settling import settle
 from symgd.progress import Progress
 from symgd.result import History, Status
 
 HISTORY_STEPS, HISTORY_NUMBERS = 100_000, 4_000_000
+RISES = 10  # a run that is above its start, and rose this many times in a row, has diverged
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Run:
         self.formula, self.start, self.x = formula, start, start
         self.limit, self.exact, self.callback, self.progress = limit, exact, callback, progress
         self.count, self.interrupted = 0, False
-        self.recent = start[None]  # the last few iterates
+        self.recent = deque([start], maxlen=RISES + 1 if len(start) <= DENSE else 4)
         self._room = max(8, min(HISTORY_STEPS, HISTORY_NUMBERS // len(start))) if history else 0
         self._blocks, self._kept, self._stride = [start[None]], 0, 1
 
@@ -65,16 +66,13 @@ class Run:
         return 0 if self.interrupted else self.limit - self.count
 
     def record(self, iterates: Array) -> None:
-        """Take note of some more steps, one to a row. The array may be reused afterwards."""
+        """Take note of some more steps, one to a row."""
         if not len(iterates):
             return
         if self._room:
             self._keep(iterates)
         self.count += len(iterates)
-        large = iterates.shape[1] > DENSE
-        self.recent = (
-            iterates[-1:] if large else np.concatenate([self.recent[-10:], iterates[-11:]])[-11:]
-        )
+        self.recent.extend(iterates[-RISES - 1 :])
         self.x = self.recent[-1]
         if self.progress:
             self.progress.update(len(iterates))
@@ -184,15 +182,3 @@ def _climbing(problem: Problem, run: Run) -> bool:
     if len(run.recent) < 3 or value(run.x) <= value(run.start):
         return False
     return bool((np.diff([value(x) for x in run.recent]) > 0).all())
-
-
-def endless(problem: Problem, x: Array) -> Outcome | None:
-    """The verdict that there is no minimum ahead of x, if a short search reaches it."""
-    search = settle(problem, x)
-    try:
-        for _ in range(1000 if len(x) <= DENSE else 20):
-            next(search)
-    except StopIteration as end:
-        if end.value.status in (Status.UNBOUNDED, Status.NOT_ATTAINED):
-            return replace(end.value, x=x, method="")  # type: ignore[no-any-return]
-    return None

@@ -7,9 +7,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.looped import LoopedObjective
-from symgd.methods.driver import Run, conclude, endless
+from symgd.methods.driver import Run, conclude
 from symgd.methods.fusing import prepare
-from symgd.methods.judging import judge
+from symgd.methods.judging import endless, judge
 from symgd.methods.problem import DENSE, Outcome, Problem
 from symgd.methods.steppers import Batches, BatchStepper, FusedStepper, WideStepper
 from symgd.methods.tracing import Rule, trace

@@ -177,8 +177,11 @@ class Fused:
             *update.settings,
             *(names[node] for node in (LOW, HIGH, UNIT) for names in each),
         ]
-        self.symbols = [value.symbol for value in self.carried] + self.fixed
         self.size, self._gradient = len(inputs), gradient
+
+    @property
+    def symbols(self) -> list[Node]:
+        return [value.symbol for value in self.carried] + self.fixed
 
     def first_state(self, given: dict[Node, object]) -> list[object]:
         """The state before step 1, from the values of the point and of what is `fixed`."""

@@ -1,14 +1,14 @@
 """The verdict on the end point of any method, which is what makes `success` mean a minimum."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.curvature import survey
+from symgd.methods.curvature import Shape, survey
 from symgd.methods.problem import DENSE, Outcome, Problem
 from symgd.methods.settling import in_bowl, settle
 from symgd.result import Status
+
+_ENDLESS = (Status.UNBOUNDED, Status.NOT_ATTAINED)
 
 
 def judge(problem: Problem, x: Array) -> Outcome:
@@ -20,50 +20,77 @@ def judge(problem: Problem, x: Array) -> Outcome:
     if outcome := in_bowl(problem, shape):
         return outcome
     level = problem.negligible(x, shape.step)
-    remaining = float(np.abs(problem.clip(x + shape.step) - x).max())
-    on_slope = f"the slope there is {np.abs(shape.slope * ~shape.held).max():.3g}"
-    if shape.convex:
-        on_slope += f", and its curvature puts the end about {remaining:.2g} away"
-    if not level:
-        for share in (1, 0.1):
-            trial = problem.clip(x + share * shape.step)
-            lower = problem.objective.value(trial) < shape.value - 1e-10 * abs(shape.value)
-            if lower and not problem.negligible(x, trial - x):
-                return Outcome(x, Status.STEP_LIMIT, on_slope)
+    if not level and _plainly_on_slope(problem, shape):
+        return _on_slope(problem, shape)
 
-    search, prober_value = settle(problem, x), problem.objective.value
-    try:
-        while problem.negligible(x, (y := next(search)) - x) or not prober_value(y) < shape.value:
-            pass
-    except StopIteration as end:
-        outcome = end.value
-        assert outcome
-        if (
-            outcome.status is not Status.CONVERGED
-            or problem.negligible(x, outcome.x - x)
-            or prober_value(outcome.x) >= shape.value - problem.objective.noise(x) > -np.inf
-            and problem.distance(x, outcome.x - x) < 1e-3
-        ):
-            return (
-                replace(outcome, x=x, method="")
-                if outcome.status is Status.CONVERGED or not level
-                else _stationary(problem, x, outcome.message)
-            )
-        y = outcome.x
-    if level and _leaves(problem, x, shape.step, y):
-        return _stationary(
-            problem, x, problem.say("f is lower at {y}", y=problem.layout.show(y, 4))
+    end = _solver_from(problem, shape)
+    if end.status is Status.CONVERGED and not _is_better(problem, shape, end.x, beyond_noise=True):
+        return Outcome(x, end.status, end.message)
+    # The last stretch to a flat minimum is many Newton steps long, but not this many.
+    far = problem.distance(x, end.x - x) > 30 * problem.distance(x, shape.step)
+    if level and (end.status in _ENDLESS or (far and _is_better(problem, shape, end.x))):
+        message = problem.say(
+            "the slope is zero, but this is no minimum: f is lower {where}; "
+            "start a little to one side, or use method auto",
+            where=f"at {problem.layout.show(end.x, 4)}" if far else "farther on",
         )
-    return Outcome(x, Status.STEP_LIMIT, on_slope)
+        return Outcome(x, Status.STATIONARY, message)
+    if end.status in (*_ENDLESS, Status.STALLED):
+        return Outcome(x, end.status, end.message)
+    return _on_slope(problem, shape)
 
 
-def _leaves(problem: Problem, x: Array, step: Array, y: Array) -> bool:
-    """Whether y is farther than the last stretch to a flat minimum could be."""
-    if len(x) > DENSE or not step.any():
-        return True
-    return problem.distance(x, y - x) > 30 * problem.distance(x, step)
+def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = False) -> bool:
+    """Whether y is lower, and far enough from the point for that to matter."""
+    if problem.negligible(shape.x, y - shape.x):
+        return False
+    fall = shape.value - problem.objective.value(y)
+    if not beyond_noise:
+        return fall > 0
+    # Where values tie, the solver's slopes still know better, unless the floor is level.
+    return fall > problem.objective.noise(shape.x) or not shape.flat
 
 
-def _stationary(problem: Problem, x: Array, evidence: str) -> Outcome:
-    message = "the slope is zero, but this is no minimum: {evidence}; start a little to one side, or use method auto"
-    return Outcome(x, Status.STATIONARY, problem.say(message, evidence=evidence))
+def _plainly_on_slope(problem: Problem, shape: Shape) -> bool:
+    for share in (1, 0.1):
+        trial = problem.clip(shape.x + share * shape.step)
+        lower = problem.objective.value(trial) < shape.value - 1e-10 * abs(shape.value)
+        if lower and not problem.negligible(shape.x, trial - shape.x):
+            return True
+    return False
+
+
+def _solver_from(problem: Problem, shape: Shape) -> Outcome:
+    """Where the local solver ends, or the first clearly better point that it passes."""
+    search, lowest = settle(problem, shape.x), shape.value - 1e-10 * abs(shape.value)
+    try:
+        while True:
+            y = next(search)
+            if (
+                problem.distance(shape.x, y - shape.x) > 1e-3
+                and problem.objective.value(y) < lowest
+            ):
+                return Outcome(y, Status.STEP_LIMIT, "")
+    except StopIteration as end:
+        outcome: Outcome = end.value
+        return outcome
+
+
+def _on_slope(problem: Problem, shape: Shape) -> Outcome:
+    message = f"the slope there is {np.abs(shape.slope * ~shape.held).max():.3g}"
+    if shape.convex:
+        remaining = np.abs(problem.clip(shape.x + shape.step) - shape.x).max()
+        message += f", and a Newton step would still move {remaining:.2g}"
+    return Outcome(shape.x, Status.STEP_LIMIT, message)
+
+
+def endless(problem: Problem, x: Array) -> Outcome | None:
+    """The verdict that there is no minimum ahead of x, if a short search reaches it."""
+    search = settle(problem, x)
+    try:
+        for _ in range(1000 if len(x) <= DENSE else 20):
+            next(search)
+    except StopIteration as end:
+        if end.value.status in _ENDLESS:
+            return Outcome(x, end.value.status, end.value.message)
+    return None

@@ -125,7 +125,10 @@ class Prober:
             return self.spot(problem.clip(x + distance * direction))
 
         before, level = x, False
-        for distance in _NEAR + _FAR:
+        # A variable far below its usual size may have detail on its own scale, near a pole.
+        smallest = float(np.abs(np.where(x * direction != 0, x / direction, 1)).min())
+        own = (smallest / 1000, smallest / 2) if smallest < _NEAR[-1] else ()
+        for distance in sorted(_NEAR + own) + list(_FAR):
             point = problem.clip(x + distance * direction)
             if (point == before).all():
                 level = level and distance < 1
@@ -153,6 +156,8 @@ class Prober:
                 return Descent(best, self._fate(far, ties), direction)
             order = self.compare(spot, best)
             if order < 0:
+                if best.value == math.inf > spot.value:  # floats can take over again
+                    return Descent(spot)
                 faint = abs(spot.value - best.value) <= 1e-30 * abs(best.value)
                 best, behind, distance, ties = spot, distance, ahead, 0
             elif order > 0 or (spot.x == at(2 * ahead).x).all():
@@ -180,7 +185,9 @@ class Prober:
     def _fate(self, far: Sequence[Spot], ties: int) -> Status:
         """Whether the falls between three ever farther points die away."""
         a, b, c = (spot.value for spot in far)
-        endless = c == -math.inf or (not ties and b - c > 0.95 * (a - b) > 1e3 * EPSILON * abs(c))
+        endless = c == -math.inf or (
+            not ties and b - c > max(0.95 * (a - b), 1e3 * EPSILON * abs(c))
+        )
         return Status.UNBOUNDED if endless else Status.NOT_ATTAINED
 
     def along_valley(

@@ -115,6 +115,6 @@ def finish(search: Search) -> Outcome:
 
 
 def last(iterates: Iterable[Array], start: Array) -> Array:
-    for start in iterates:  # noqa: B007, B020
+    for start in iterates:  # noqa: B007
         pass
     return start

@@ -77,7 +77,9 @@ class _Settling:
             x = tidy(problem, x, problem.objective.value)
             shape = survey(problem, x)
             if outcome := in_bowl(problem, shape):
-                return outcome
+                # The model has just been shown to hold, so its last small step is safe.
+                moves = problem.distance(x, shape.step) > 1e-14
+                return replace(outcome, x=problem.clip(x + shape.step)) if moves else outcome
             here = Spot(x, shape.value)
             descent = (
                 Descent(here, Status.UNBOUNDED)
@@ -113,11 +115,16 @@ class _Settling:
 
     def _way_down(self, shape: Shape, here: Spot) -> Descent | None:
         """A way down that has no end, or else the lowest point found, if any is lower."""
-        best = None
+        best, overflowed = None, here.value == math.inf
         for descent in self._descents(shape, here):
-            if descent.status:
+            if descent.status is Status.UNBOUNDED:
                 return descent
-            if best is None or self.prober.compare(descent.spot, best.spot, closely=False) < 0:
+            order = (
+                -1
+                if best is None
+                else self.prober.compare(descent.spot, best.spot, closely=overflowed)
+            )
+            if order < 0 or (order == 0 and descent.status):
                 best = descent
         if best is None and len(here.x) > 1:
             # The way down may curve, as from the origin of (y - x^2)(y - 2x^2).
@@ -212,31 +219,27 @@ class _Settling:
         return (start, after - start) if moving else None
 
     def _bottom(self, shape: Shape, here: Spot) -> Outcome:
-        problem, say = self.problem, self.problem.say
-        if not math.isfinite(here.value):
-            return Outcome(
-                here.x, Status.STALLED, "f overflows all around this point; try another start"
-            )
+        """The verdict where no probe found a way down."""
         if self.prober.is_pole(here):
             return self._runaway(here.x, Descent(here, Status.UNBOUNDED))
-        idle = show_list([problem.layout.name(k) for k in self.idle])
-        # Level in floats, or in any fixed precision, is no proof that it is level.
+        idle = show_list([self.problem.layout.name(k) for k in self.idle])
+        if blind := self._blindness(shape, here, idle):
+            return Outcome(here.x, Status.STALLED, f"{blind}; try a nearer start, or add bounds")
+        kind = " at a kink or an edge" if self.softened else " with a flat floor" * bool(shape.flat)
+        message = f"a local minimum{kind}: probes in every direction found nothing lower"
+        message = self.problem.say(message) + f"; f does not change with {idle} here" * bool(idle)
+        return Outcome(here.x, Status.CONVERGED, message)
+
+    def _blindness(self, shape: Shape, here: Spot, idle: str) -> str | None:
+        """Why finding nothing lower shows nothing, if that is so."""
+        if not math.isfinite(here.value):
+            return "f overflows all around this point"
         if idle and self.prober.smooth and not self._truly_idle(here):
-            message = f"f is level to rounding in {idle}, so the way on cannot be seen; try a nearer start"
-            return Outcome(here.x, Status.STALLED, message)
-        kind = (
-            "at a kink or an edge"
-            if self.softened
-            else "with a flat floor"
-            if shape.flat
-            else "to rounding"
-        )
-        message = say(
-            "a local minimum {kind}: probes in every direction found nothing lower", kind=kind
-        )
-        return Outcome(
-            here.x, Status.CONVERGED, message + f"; f does not change with {idle} here" * bool(idle)
-        )
+            return f"f is level to rounding in {idle}, so the way on cannot be seen"
+        ran_off = shape.flat and self.problem.distance(self.trail[0], here.x) > 1e9
+        if ran_off and 1e-9 < self.prober.noise(here) / abs(here.value or math.inf) < 1e-2:
+            return "the variables ran off to where rounding swamps f"
+        return None
 
     def _truly_idle(self, here: Spot) -> bool:
         """Whether the slopes in the idle variables are zero by arithmetic, not by underflow."""
@@ -262,7 +265,13 @@ class _Settling:
             reached = show_number(descent.spot.x[int(np.argmax(pace))], 2)
             where = f"as {show_list(names)} (followed to {reached})"
         if descent.status is Status.UNBOUNDED:
-            template = "f falls without limit {where}; check the signs, or add bounds"
+            overflowed = heading is None and abs(self.prober.precise(descent.spot) or 0) < math.inf
+            how = (
+                "past the range of floats"
+                if overflowed and math.isinf(descent.spot.value)
+                else "without limit"
+            )
+            template = "f falls " + how + " {where}; check the signs, or add bounds"
         else:
             template = "f levels off {where}, and no minimum was met on the way; add bounds, or try another start"
         return Outcome(x, descent.status, problem.say(template, where=where))

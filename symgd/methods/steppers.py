@@ -22,6 +22,7 @@ from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
 from symgd.graph.tape import Tape
 from symgd.looped import LoopedObjective
+from symgd.methods.dealing import Dealer
 from symgd.methods.fusing import (
     CALM,
     HIGH,
@@ -39,6 +40,7 @@ from symgd.methods.tracing import G, X
 from symgd.objective import Objective
 
 _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progress
+_REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
 
 
 def flat_slope(objective: Objective) -> Any:
@@ -167,34 +169,28 @@ class BatchStepper(FusedStepper):
     ) -> None:
         assert isinstance(problem.objective, LoopedObjective)
         self.loop, self.batches = problem.objective.loops[0], batches
+        self._dealer = Dealer(list(self.loop.data.values()), batches.size, batches.shuffle)
+        self._row = self._dealt = 0
         super().__init__(problem, update, settings, x, testing)
-        inputs = self.fused.symbols[: len(x)]
+        inputs, columns = self.fused.symbols[: len(x)], tuple(self.loop.data)
         moved = dict(zip(inputs, self.fused.probe, strict=True))
         sums = substitute([self.loop.body, *gradient(self.loop.body, inputs)], moved)
-        self._batch = (*self.fused.symbols, *self.loop.data), tuple(sums)
+        if self._dealer.padded:
+            sums = [*(WHERE(_REAL > ZERO, total, ZERO) for total in sums), _REAL]
+            columns += (_REAL,)
+        self._batch = (*self.fused.symbols, *columns), tuple(sums)
         self._sums = shared_rows(
-            tuple(self.fused.symbols),
-            tuple(self.loop.data),
-            tuple(sums),
-            ("sum",) * len(sums),
-            len(x),
+            tuple(self.fused.symbols), columns, tuple(sums), ("sum",) * len(sums), len(x)
         )
         self._cost += self._sums.steps * (NUMPY_STEP + batches.size) / 10
-        self._row = 0
-        self._deal()
 
     def _fuse(self, update: Update, testing: bool) -> Fused:
+        """After the sums come the count of real rows, if some are padding, and of all rows."""
         inputs = [symbol(name) for name in self.problem.layout.names]
-        *sums, rows = self._extra = [symbol(f"#sum{k}") for k in range(len(inputs) + 2)]
+        self._extra = [symbol(f"#sum{k}") for k in range(len(inputs) + 2 + self._dealer.padded)]
+        *sums, rows = self._extra[: len(inputs) + 2]
         weight = self.loop.rows / rows if self.batches.mean else ONE
         return Fused(update, inputs, lambda _: [weight * total for total in sums], testing)
-
-    def _deal(self) -> None:
-        self._columns = list(self.loop.data.values())
-        if self.batches.shuffle and self.batches.size < self.loop.rows:
-            order = self.batches.shuffle.permutation(self.loop.rows)
-            self._columns = [column.take(order) for column in self._columns]
-        self._pointers = addresses(self._columns, self.loop.rows)
 
     @cached_property
     def _switch(self) -> Switch:
@@ -204,20 +200,20 @@ class BatchStepper(FusedStepper):
         )
 
     def advance(self, count: int, expected: int) -> tuple[Array, bool]:
-        if self._row >= self.loop.rows:
-            self._row = 0
-            self._deal()
-        return super().advance(
-            min(count, -((self._row - self.loop.rows) // self.batches.size)), 10 * expected
-        )
+        if self._row >= self._dealt:
+            self._columns = self._dealer.deal(expected)
+            self._row, self._dealt = 0, len(self._columns[0])
+            self._pointers = addresses(self._columns, self._dealt)
+        left = -((self._row - self._dealt) // self.batches.size)
+        return super().advance(min(count, left), 10 * expected)
 
     def _evaluate(self, state: list[float]) -> list[float]:
         columns = [column[self._row :] for column in self._columns]
-        rows = min(self.batches.size, self.loop.rows - self._row)
+        rows = min(self.batches.size, self._dealt - self._row)
         return self._step([*state, *self._sums(state, columns, rows=rows).tolist(), rows])
 
     def _batch_arguments(self) -> tuple[int, ...]:
-        return ctypes.addressof(self._pointers), self._row, self.batches.size, self.loop.rows
+        return ctypes.addressof(self._pointers), self._row, self.batches.size, self._dealt
 
     def _took(self, steps: int) -> None:
         self._row += steps * self.batches.size

@@ -1,0 +1,118 @@
+"""Constraints as numbers: how far a point is from meeting them, and what they push back with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.graph.nodes import ZERO, Node, symbol
+from symgd.methods.problem import DENSE, Problem
+from symgd.methods.softening import EXCESS_SQUARED
+from symgd.result import Constraint
+
+# Both are shares of a constraint's own scale.
+FEASIBLE = 1e-9
+TOUCHING = 1e-6
+_STIFFNESS = symbol("#stiffness")
+
+
+class Limits:
+    """The constraints of a problem. `evaluate` gives their excesses, and gradients as rows."""
+
+    def __init__(self, problem: Problem, constraints: Sequence[Constraint]) -> None:
+        self.problem, self.constraints = problem, constraints
+        self.equal = np.array([c.equality for c in constraints])
+        self.evaluate = problem.objective.jacobian([c.excess for c in constraints])
+
+    def scales(self, x: Array) -> Array:
+        """How much each constraint changes as the variables change by their own size."""
+        values, slopes = self.evaluate(x)
+        sizes = np.nan_to_num(np.abs(slopes) @ self.problem.size(x), posinf=0)
+        return np.where(sizes > 0, sizes, np.where(np.abs(values) > 0, np.abs(values), 1.0))
+
+    def misses(self, x: Array) -> Array:
+        values = self.evaluate(x)[0]
+        misses = np.where(self.equal, np.abs(values), np.maximum(values, 0))
+        return np.nan_to_num(misses, nan=np.inf)
+
+    def violation(self, x: Array) -> float:
+        return float((self.misses(x) / self.scales(x)).max())
+
+    def touching(self, x: Array, within: float = TOUCHING) -> Array:
+        return np.asarray(self.equal | (self.evaluate(x)[0] > -within * self.scales(x)))
+
+    def correction(self, x: Array) -> Array:
+        """The shortest step that, to first order, meets the constraints that x touches."""
+        (values, slopes), scales = self.evaluate(x), self.scales(x)
+        size = self.problem.size(x) * self._off_bounds(x)
+        rows = self.touching(x, FEASIBLE)
+        matrix = np.nan_to_num(slopes * size / scales[:, None])[rows]
+        return size * np.linalg.lstsq(matrix, -np.nan_to_num(values / scales)[rows])[0]
+
+    def restored(self, x: Array) -> Array:
+        """A point next to x that meets the constraints to the last digit."""
+        for _ in range(80):
+            y = self.problem.clip(x + self.correction(x))
+            if not (
+                self.violation(y) < self.violation(x)
+                and np.isfinite(self.problem.objective.value(y))
+            ):
+                break
+            x = y
+        return x
+
+    def _off_bounds(self, x: Array) -> Array:
+        room = np.minimum(x - self.problem.low, self.problem.high - x)
+        return np.asarray(room > FEASIBLE * self.problem.size(x))
+
+    def multipliers(self, x: Array) -> Array:
+        """Those that best cancel the slope of f, using only the constraints that x touches."""
+        from scipy.optimize import nnls
+
+        problem, size, scales = self.problem, self.problem.size(x), self.scales(x)
+        rows = np.nan_to_num(self.evaluate(x)[1] * size / scales[:, None])
+        rows *= self.touching(x)[:, None]
+        columns, counted = [*rows, *-rows[self.equal]], self._off_bounds(x)
+        if len(x) <= DENSE:
+            outward = np.where(x - problem.low < problem.high - x, -1.0, 1.0)
+            columns += list(np.diag(outward)[~counted])
+            counted = np.ones(len(x), bool)
+        if not counted.any():
+            return np.zeros(len(rows))
+        target = -np.nan_to_num(problem.objective.slope(x)[1] * size)
+        matrix = np.array(columns).T[counted]
+        weights = nnls(matrix, target[counted], maxiter=100 * len(columns))[0]
+        multipliers: Array = weights[: len(rows)]
+        multipliers[self.equal] -= weights[len(rows) : len(rows) + self.equal.sum()]
+        return multipliers / scales
+
+
+class Lagrangian:
+    """`base` plus the augmented Lagrangian's penalty, as a problem with bounds only."""
+
+    def __init__(self, limits: Limits, base: Node, x: Array) -> None:
+        self._limits, self._scales = limits, limits.scales(x)
+        self._shifts = [symbol(f"#shift{k}") for k in range(len(self._scales))]
+        penalty = ZERO
+        for constraint, shift, scale in zip(
+            limits.constraints, self._shifts, self._scales.tolist(), strict=True
+        ):
+            pushed = constraint.excess / scale + shift
+            penalty += pushed**2 if constraint.equality else EXCESS_SQUARED(pushed)
+        knobs = dict.fromkeys(self._shifts, 0.0) | {_STIFFNESS: 1.0}
+        objective = limits.problem.objective.like(base + _STIFFNESS * penalty / 2, knobs)
+        self.problem = replace(limits.problem, objective=objective)
+
+    def tune(self, multipliers: Array, stiffness: float) -> None:
+        self._multipliers, self._stiffness = multipliers, stiffness
+        shifts = (multipliers * self._scales / stiffness).tolist()
+        self.problem.objective.knobs.update(zip(self._shifts, shifts, strict=True))
+        self.problem.objective.knobs[_STIFFNESS] = stiffness
+
+    def update(self, x: Array) -> tuple[Array, float]:
+        """The multipliers that its minimum x implies, and how far x is from agreeing with them."""
+        push = self._stiffness / self._scales
+        pushed = self._multipliers + push * self._limits.evaluate(x)[0] / self._scales
+        updated = np.where(self._limits.equal, pushed, np.maximum(pushed, 0))
+        return updated, float(np.abs((updated - self._multipliers) / push).max())

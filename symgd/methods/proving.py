@@ -1,0 +1,108 @@
+"""The proof that a minimum is global, as the outcome of a run."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symgd.arithmetic.floats import Array
+from symgd.formula import Formula
+from symgd.graph.nodes import Node
+from symgd.methods.certificates import cheap_lower_bound, lower_well
+from symgd.methods.problem import Outcome, Problem, Search, finish
+from symgd.report import show_number
+from symgd.result import Constraint, Status
+
+
+class Prover:
+    def __init__(
+        self, formula: Formula, problem: Problem, constraints: Sequence[Constraint]
+    ) -> None:
+        self.formula, self.problem, self.constraints = formula, problem, constraints
+        self.root: Node = -formula.root if problem.maximizing else formula.root  # constant and all
+
+    def by_form(self, outcome: Outcome) -> Outcome:
+        """The outcome, proved global if the form of the formula makes that cheap."""
+        if outcome.status is not Status.CONVERGED or outcome.proved or self.formula.looped:
+            return outcome
+        if not (proof := cheap_lower_bound(self.root, self.formula.inputs, outcome.x)):
+            return outcome
+        subject = "-f" if self.problem.maximizing else "f"
+        message = self.problem.say("the global minimum, proved: ") + f"{subject} is {proof[1]}"
+        return replace(outcome, message=message, proved=True, bound=proof[0])
+
+    def lower_point(self, outcome: Outcome) -> Array | None:
+        """A point in a lower well, if the form of the formula shows one."""
+        if self.formula.looped or self.constraints or outcome.status is not Status.CONVERGED:
+            return None
+        lower = lower_well(self.root, self.formula.inputs, outcome.x)
+        return lower if lower is not None and (self.problem.clip(lower) == lower).all() else None
+
+    def obstacle(self) -> str | None:
+        """Why there can be no search over boxes."""
+        for k in np.flatnonzero(~np.isfinite(self.problem.high - self.problem.low))[:1].tolist():
+            return (
+                f"method global needs finite bounds, and {self.problem.layout.name(k)} lacks them"
+            )
+        for text in (constraint.text for constraint in self.constraints if constraint.equality):
+            return (
+                f"method global takes inequalities only, not {text}; "
+                "solve it for one variable, or use method auto"
+            )
+        return None
+
+    def by_boxes(
+        self, local: Callable[[Array], Search], start: Array, max_boxes: int | None, tol: float
+    ) -> Outcome:
+        """Branch and bound, with `local` to polish the points that it finds."""
+        from symgd.methods.branching import branch_and_bound
+
+        if obstacle := self.obstacle():
+            raise ValueError(obstacle)
+        problem, polished = self.problem, {}
+
+        def polish(x: Array) -> Array:
+            if not math.isfinite(problem.objective.value(x)):
+                return x
+            outcome = finish(local(x))
+            polished[outcome.x.tobytes()] = outcome
+            return outcome.x
+
+        found = branch_and_bound(
+            self.formula.write_out(self.root),
+            self.formula.inputs,
+            problem.low,
+            problem.high,
+            polish=polish,
+            constraints=[self.formula.write_out(c.excess) for c in self.constraints],
+            tol=tol,
+            max_boxes=max_boxes,
+            incumbent=start,
+        )
+        if found.infeasible:
+            message = "no point in the box is feasible, proved; check the constraints and bounds"
+            return Outcome(start, Status.INFEASIBLE, message, "global")
+        if not found.minimizers:
+            message = f"no feasible point was found, though there may be one: {found.obstacle}"
+            return Outcome(start, Status.STALLED, message, "global", bound=found.lower_bound)
+
+        x, gap = found.minimizers[0], show_number(found.value - found.lower_bound, 2)
+        outcome = polished.get(x.tobytes())
+        if not found.proved:
+            note = "not proved to be the global minimum: {why}"
+            note += "; f may be as much as {gap} lower" * math.isfinite(found.lower_bound)
+            note = problem.say(note, why=found.obstacle, gap=gap)
+            outcome = outcome or finish(local(x))
+            return replace(outcome, method="global", bound=found.lower_bound, notes=[note])
+        message = "the global minimum, proved to within {gap} over {boxes:,} boxes"
+        return Outcome(
+            x,
+            Status.CONVERGED,
+            problem.say(message, gap=gap, boxes=found.boxes),
+            "global",
+            outcome.multipliers if outcome else {},
+            proved=True,
+            bound=found.lower_bound,
+            minimizers=found.minimizers,
+        )
