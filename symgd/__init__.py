@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from symgd.fitting.fit import fit as fit
     from symgd.fitting.result import Fit as Fit
+    from symgd.exercises.derivatives import check_derivative as check_derivative
     from symgd.formula import Formula as Formula
     from symgd.testing.checking import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
@@ -17,6 +18,7 @@ _HOMES = {
     "Formula": "formula",
     "FormulaError": "reading.text",
     "Verdict": "verdict",
+    "check_derivative": "exercises.derivatives",
     "check_gradient": "testing.checking",
     "History": "result",
     "Result": "result",

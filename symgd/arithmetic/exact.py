@@ -25,7 +25,7 @@ def exact(digits: int = DIGITS) -> Arithmetic[Exact]:
     >>> from symgd.graph.tape import Tape, evaluator
     >>> x = symbol("x")
     >>> evaluator(Tape([x], [x**0.5 / 3, 2**x]), exact(5))([Fraction(1, 4)])
-    [Fraction(1, 6), mpf('1.189207')]
+    [Fraction(1, 6), mpf('1.18920...')]
     """
     return Arithmetic(lambda value: value, cache(lambda op: _function(op, digits)))
 

@@ -1,0 +1,140 @@
+"""`check_derivative`: is this the derivative, and if not, where and why?"""
+
+import re
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from symgd.arithmetic.exact import as_float, is_finite
+from symgd.exercises import showing
+from symgd.exercises.answers import by_name, components, labelled
+from symgd.exercises.comparing import Comparison, Mismatch
+from symgd.exercises.mistakes import likely_mistakes
+from symgd.formula import Formula, Source, as_formula, read_source
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import Node, symbol
+from symgd.graph.printing import as_math
+from symgd.graph.structure import symbols
+from symgd.report import Fields, shorten, show_list
+from symgd.variables import name_of
+from symgd.verdict import Verdict
+
+_BY_VARIABLE = re.compile(r"(?:/\s*[d∂]\s*|^[a-zA-Z]_)\{?(\w+)\}?(?:\(.*\))?$")
+
+
+def check_derivative(formula: Source, answer: Any, wrt: Any = None) -> Verdict:
+    """Whether `answer` equals the derivative wherever the formula is real and differentiable.
+
+    Without `wrt`, a formula in several variables takes its whole gradient: a list, a mapping or
+    text such as "(2x, 2y)". The message says whether the verdict was proved or sampled.
+
+    >>> check_derivative("sin(3x)^2", "3sin(6x)").correct
+    True
+    >>> verdict = check_derivative("(5x-4)^4", "4(5x-4)^3")
+    >>> verdict.counterexample, verdict.mistakes
+    ({'x': 1.0}, ('chain_rule', 'constant_factor'))
+    """
+    return DerivativeQuestion(formula, wrt).check(answer)
+
+
+class DerivativeQuestion:
+    """A derivative or a gradient, ready to mark answers against."""
+
+    def __init__(self, formula: Source, wrt: Any = None) -> None:
+        several = isinstance(wrt, list | tuple)
+        given = [] if wrt is None else [*map(name_of, wrt if several else [wrt])]
+        self.formula = as_formula(formula, dict.fromkeys(given))
+        self.names = given or list(self.formula.variables) or ["x"]
+        self.truths = gradient(self.formula.written, [*map(symbol, self.names)])
+
+    @property
+    def key(self) -> str:
+        texts = [as_math(truth).text for truth in self.truths]
+        return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
+
+    def check(self, answer: Any) -> Verdict:
+        answers = [self._read(entry) for entry in self._entries(answer)]
+        comparisons = []
+        for name, truth, node in zip(self.names, self.truths, answers, strict=True):
+            names = [*self.formula.variables, name, *(found.data for found in symbols([node]))]
+            inputs = [*map(symbol, dict.fromkeys(names))]
+            comparison = Comparison(self.formula.written, truth, node, inputs)
+            if found := comparison.mismatch():
+                return self._wrong(name, comparison, found)
+            comparisons.append(comparison)
+        return self._right(comparisons)
+
+    def _entries(self, answer: Any) -> list[Any]:
+        if isinstance(answer, str):
+            pieces = components(answer)
+            if len(pieces) == 1 and len(self.names) > 1:  # as in "grad f = (2x, 2y)"
+                pieces = components(labelled(answer)[1])
+            pairs = [labelled(piece) for piece in pieces] if len(self.names) > 1 else []
+            labels = [self._variable_in(label) for label, _ in pairs]
+            answer = pieces if pairs else [answer]
+            if pairs and all(labels) and len({*labels}) == len(labels):
+                answer = dict(zip(labels, pieces, strict=True))
+        what = "the gradient (give wrt for one derivative)" if len(self.names) > 1 else "the answer"
+        return by_name(answer, self.names, what)
+
+    def _variable_in(self, label: str | None) -> str | None:
+        """The x of "df/dx", "f_x" or "x"."""
+        found = _BY_VARIABLE.search(label or "")
+        return next((n for n in (label, found and found[1]) if n and name_of(n) in self.names), None)
+
+    def _read(self, entry: Any) -> Node:
+        formula = self.formula
+        if isinstance(entry, Formula):
+            return entry.written
+        if isinstance(entry, Real | str):
+            label, entry = labelled(str(entry))
+            if label and re.match(r"[-+\d(]|.*[+*^]", label):  # an equation, for the reader to refuse
+                entry = f"{label} = {entry}"
+        root, _, _ = read_source(entry, [*formula.variables, *self.names], list(formula.params))
+        used = {node.data.partition("[")[0] for node in symbols([root])}
+        return Formula(root, params={k: v for k, v in formula.params.items() if k in used}).written
+
+    def _right(self, comparisons: Sequence[Comparison]) -> Verdict:
+        count = min(len(comparison.agreements) for comparison in comparisons)
+        if not count:
+            message = "no point was found where the formula is real and differentiable"
+            return self._verdict(None, message)
+        if all(comparison.identical for comparison in comparisons):
+            message = "proved: multiplied out, yours and the derivative are the same"
+        else:
+            message = f"sampled: yours and the derivative agree at {count} points, in high precision"
+        for comparison in comparisons:
+            if comparison.hole:
+                where = showing.point([node.data for node in comparison.inputs], comparison.hole)
+                return self._verdict(True, f"{message}; as written, yours has a hole at {where}")
+        return self._verdict(True, message)
+
+    def _wrong(self, name: str, comparison: Comparison, found: Mismatch) -> Verdict:
+        formula, truth, answer = comparison.formula, comparison.truth, comparison.answer
+        names = [node.data for node in comparison.inputs]
+        mistakes = likely_mistakes(formula, truth, answer, comparison.inputs, symbol(name), found.at)
+        yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
+        true = showing.plainest(found.truth)
+        which = f" with respect to {name}" * (len({*self.formula.variables, name}) > 1)
+        parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
+        if yours == true:
+            parts = [f"at {showing.point(names, found.at)} yours is off by {showing.decimal(found.gap, 3)}"]
+        parts += [f"the derivative{which} is {true}", *list(mistakes.values())[:1]]
+        if strays := [shorten(n, 40) for n in names if n not in self.formula.variables and n != name]:
+            parts.append(f"the formula has no {show_list(strays)}")
+        point = dict(zip(names, map(as_float, found.at), strict=True))
+        return self._verdict(False, "; ".join(parts), point, tuple(mistakes))
+
+    def _verdict(
+        self,
+        correct: bool | None,
+        message: str,
+        point: dict[str, float] | None = None,
+        mistakes: tuple[str, ...] = (),
+    ) -> Verdict:
+        slopes = [as_math(truth) for truth in self.truths]
+        rows = [(f"d/d{name}", slope) for name, slope in zip(self.names, slopes, strict=True)]
+        texts = [slope.text for slope in slopes]
+        expected = texts[0] if len(texts) == 1 else texts
+        details = [Fields([*self.formula.fields(), *rows[:12]])]
+        return Verdict(correct, message, expected, point, mistakes, details)

@@ -1,0 +1,240 @@
+"""The likely cause of a wrong derivative: differentiate with one rule broken, and see what fits."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from functools import cache
+from itertools import islice
+from typing import Any, TypeAlias
+
+from symgd.arithmetic.precise import context, precisely
+from symgd.exercises.showing import plainest
+from symgd.graph import ops
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import (
+    ADD,
+    DIV,
+    MUL,
+    NEG,
+    NUMBER,
+    POW,
+    SUB,
+    Node,
+    as_node,
+    substitute,
+    walk,
+)
+from symgd.graph.structure import dependents
+from symgd.graph.tape import Tape
+
+MOST_NODES = 150
+POWERS = (POW, ops.EVEN_POWER, ops.ODD_POWER)
+
+ADVICE = {  # likeliest first, where several fit
+    "wrong_variable": "it is the derivative with respect to another variable",
+    "integrated": "it is the integral, not the derivative",
+    "quotient_rule": "check the quotient rule: (u/v)' = (u'v - uv')/v^2",
+    "sign": "a sign is wrong",
+    "chain_rule": "check the chain rule: multiply by the derivative of the inside",
+    "product_rule": "check the product rule: (uv)' = u'v + uv'",
+    "power_rule": "check the power rule: (u^n)' = n u^(n-1) u', and only for a constant n",
+    "missing_term": "a term is missing",
+    "constant_factor": "a constant factor is wrong",
+}
+
+# A broken rule gives a node's slope from its value y, and for each argument its value (a, b), the
+# true partial derivative (p, q) and its slope (da, db).
+Broken: TypeAlias = Callable[..., Any]
+_SUMS: list[tuple[str, Broken]] = [
+    ("missing_term", lambda y, a, p, da, b, q, db: p * da),
+    ("missing_term", lambda y, a, p, da, b, q, db: q * db),
+    ("sign", lambda y, a, p, da, b, q, db: p * da - q * db),
+]
+_PRODUCTS: list[tuple[str, Broken]] = [
+    ("product_rule", lambda y, a, p, da, b, q, db: da * db),
+    ("product_rule", lambda y, a, p, da, b, q, db: da + db),
+    *[("product_rule", broken) for _, broken in _SUMS],
+    *_SUMS,
+]
+_QUOTIENTS: list[tuple[str, Broken]] = [
+    ("quotient_rule", lambda y, a, p, da, b, q, db: da / db),
+    ("quotient_rule", lambda y, a, p, da, b, q, db: q * -db - p * da),
+    ("quotient_rule", lambda y, a, p, da, b, q, db: (p * da + q * db) * b),
+    ("quotient_rule", lambda y, a, p, da, b, q, db: (p * da + q * db) * b**2),
+    *[("quotient_rule", broken) for _, broken in _SUMS],
+]
+_RECIPROCALS: list[tuple[str, Broken]] = [
+    ("chain_rule", lambda y, a, p, da, b, q, db: q),
+    ("quotient_rule", lambda y, a, p, da, b, q, db: a / db),
+    ("power_rule", lambda y, a, p, da, b, q, db: q * db * b),
+]
+_POWERS: list[tuple[str, Broken]] = [
+    ("chain_rule", lambda y, a, p, da, n, q, dn: p),
+    ("chain_rule", lambda y, a, p, da, n, q, dn: n * da ** (n - 1)),
+    ("power_rule", lambda y, a, p, da, n, q, dn: n * y * da),
+    ("power_rule", lambda y, a, p, da, n, q, dn: n * a * da),
+    ("power_rule", lambda y, a, p, da, n, q, dn: n * y * a * da),
+    ("power_rule", lambda y, a, p, da, n, q, dn: p / a * da),
+    ("power_rule", lambda y, a, p, da, n, q, dn: p / n * da),
+    ("power_rule", lambda y, a, p, da, n, q, dn: p / n * (n - 1) * da),
+]
+_EXPONENTIALS: list[tuple[str, Broken]] = [
+    ("chain_rule", lambda y, a, p, da, b, q, db: p * da + q),
+    ("power_rule", lambda y, a, p, da, b, q, db: b * y / a),
+    ("power_rule", lambda y, a, p, da, b, q, db: b * y / a * db),
+    ("power_rule", lambda y, a, p, da, b, q, db: q * db),
+]
+_FUNCTIONS: list[tuple[str, Broken]] = [("chain_rule", lambda y, a, p, da: p)]
+_EXP: list[tuple[str, Broken]] = [
+    ("power_rule", lambda y, a, p, da: a * y / context().e),
+    ("chain_rule", lambda y, a, p, da: a * y),
+]
+_ROOTS: list[tuple[str, Broken]] = [("power_rule", lambda y, a, p, da: y / a * da)]
+
+
+def _slips(node: Node, active: set[Node]) -> list[tuple[str, Broken]]:
+    op, moving = node.op, [arg in active for arg in node.args]
+    if op is ADD or op is SUB:
+        return _SUMS if all(moving) else []
+    if op is MUL:
+        return _PRODUCTS if all(moving) else []
+    if op is DIV:
+        return _QUOTIENTS if all(moving) else _RECIPROCALS if moving[1] else []
+    if op in POWERS:
+        return _EXPONENTIALS if moving[1] else _POWERS
+    if len(moving) != 1 or op is NEG:
+        return []
+    return _FUNCTIONS + (_EXP if op is ops.EXP else _ROOTS if op in (ops.SQRT, ops.CBRT) else [])
+
+
+class _Sweep:
+    """Forward differentiation at one point, which can be told to go wrong."""
+
+    def __init__(self, order: Sequence[Node], variable: Node, values: Mapping[Node, Any]) -> None:
+        self.order, self.values = order, values
+        self.slopes: dict[Node, Any] = {variable: 1}
+        self.slopes = self.broken({})
+
+    def broken(self, rules: Mapping[Node, Broken]) -> dict[Node, Any]:
+        slopes, changed = dict(self.slopes), set[Node]()
+        for node in self.order:
+            if node in slopes and node not in rules and changed.isdisjoint(node.args):
+                continue
+            changed.add(node)
+            parts = [
+                (self.values[arg], self.values.get(partial, 0), slopes.get(arg, 0))  # type: ignore[arg-type]
+                for arg, partial in zip(node.args, _partials(node), strict=True)
+            ]
+            if node in rules:
+                slopes[node] = rules[node](self.values[node], *[v for part in parts for v in part])
+            else:
+                slopes[node] = sum(partial * slope for _, partial, slope in parts if slope and partial)
+        return slopes
+
+
+def _partials(node: Node) -> list[Node | None]:
+    whens = node.op.branches(*node.args) if node.op.branches else [None] * len(node.args)
+    return [
+        None
+        if partial is None or arg.constant
+        else as_node(partial(node, *node.args))
+        if when is None
+        else ops.WHERE(when, 1, 0)
+        for arg, partial, when in zip(node.args, node.op.partials, whens, strict=True)
+    ]
+
+
+def likely_mistakes(
+    formula: Node,
+    truth: Node,
+    answer: Node,
+    inputs: Sequence[Node],
+    variable: Node,
+    at: Sequence[Fraction],
+) -> dict[str, str]:
+    """The names of the mistakes that lead to `answer` around a point, each with advice."""
+    nodes = walk([formula])
+    if len(nodes) > MOST_NODES or len(walk([answer])) > 3 * MOST_NODES:
+        return {}
+    active = dependents(nodes, [variable])
+    order = [node for node in nodes if node in active and node.args]
+    others = [node for node in inputs if node is not variable and node in nodes]
+    rivals = [("wrong_variable", node, answer) for node in gradient(formula, others)]
+    rivals.append(("integrated", gradient(answer, [variable])[0], formula))
+    rivals += [("sign", flipped, truth) for flipped in _sign_changes(answer)]
+    wanted = [*nodes, answer, truth, *(p for node in order for p in _partials(node) if p is not None)]
+    wanted += [node for _, node, _ in rivals]
+    evaluate = precisely(Tape(inputs, wanted))
+    nearby = (dict(zip(wanted, evaluate(point), strict=True)) for point in _around(at))
+    tables = [*islice((t for t in nearby if context().isfinite(t[answer] + t[truth])), 2)]
+    if len(tables) < 2:
+        return {}
+
+    @cache
+    def sweep(k: int) -> _Sweep:
+        return _Sweep(order, variable, tables[k])
+
+    def fits(rules: Mapping[Node, Broken]) -> bool:
+        try:
+            return all(
+                _same(sweep(k).broken(rules).get(formula, 0), table[answer], table)
+                for k, table in enumerate(tables)
+            )
+        except (ArithmeticError, TypeError):
+            return False
+
+    def _same(a: Any, b: Any, table: Mapping[Node, Any]) -> bool:
+        return bool(abs(a - b) < 1e-12 * abs(table[answer] - table[truth]))
+
+    found = {name for name, a, b in rivals if all(_same(t[a], t[b], t) for t in tables)}
+    for name, rules in _ways_to_break(order, active):
+        if name not in found and fits(rules):
+            found.add(name)
+    advice = dict(ADVICE)
+    if factor := _constant_factor([(table[answer], table[truth]) for table in tables]):
+        found.add("sign" if factor == -1 else "constant_factor")
+        advice["constant_factor"] = f"yours is {plainest(factor)} times the derivative"
+    return {name: advice[name] for name in ADVICE if name in found}
+
+
+def _around(at: Sequence[Fraction]) -> Iterator[list[Fraction]]:
+    """Points near `at` that are nothing special, the farther first."""
+    for size in (Fraction(1, 13), Fraction(1, 10**6)):
+        for way in (1, -Fraction(3, 7), Fraction(2, 5), -1):
+            yield [v + way * size * (abs(v) or 1) / (1 + k) for k, v in enumerate(at)]
+
+
+def _ways_to_break(order: Sequence[Node], active: set[Node]) -> Iterator[tuple[str, dict[Node, Broken]]]:
+    """Each slip at one place, then each at every place, then the chain rule left out throughout."""
+    places: dict[tuple[str, Broken], list[Node]] = {}
+    for node in order:
+        for name, broken in _slips(node, active):
+            places.setdefault((name, broken), []).append(node)
+            yield name, {node: broken}
+        if node.op not in (ADD, SUB):
+            yield "sign", {node: lambda y, *v: -sum(p * d for p, d in zip(v[1::3], v[2::3], strict=True))}
+        if node.op is MUL and not active.issuperset(node.args):
+            yield "constant_factor", {node: lambda y, a, p, da, b, q, db: da + db}
+    for (name, broken), nodes in places.items():
+        if len(nodes) > 1:
+            yield name, dict.fromkeys(nodes, broken)
+    outer = {node: rule for node in order for name, rule in _slips(node, active)[:1] if name == "chain_rule"}
+    yield "chain_rule", outer
+
+
+def _sign_changes(answer: Node) -> Iterator[Node]:
+    """The answer with one of its signs changed."""
+    for node in walk([answer])[:60]:
+        if node.op is ADD or node.op is SUB:
+            yield substitute([answer], {node: (SUB if node.op is ADD else ADD)(*node.args)})[0]
+        elif node.op is NEG or (node.op is NUMBER and node.data < 0):
+            yield substitute([answer], {node: -node})[0]
+
+
+def _constant_factor(pairs: Sequence[tuple[Any, Any]]) -> Any:
+    if not all(answer and truth for answer, truth in pairs):
+        return None
+    first, second = (answer / truth for answer, truth in pairs)
+    if not abs(first - second) < 1e-30 * abs(first - 1) or not 1e-300 < abs(first) < 1e300:
+        return None
+    ratio = Fraction(float(first)).limit_denominator(10_000)
+    return ratio if abs(first * ratio.denominator - ratio.numerator) < 1e-40 * abs(first) else first
