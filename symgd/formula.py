@@ -59,7 +59,7 @@ class Formula(Reportable):
         params: Params | None = None,
         _declared: Sequence[str] = (),
         _also: Sequence[Node] = (),
-        _columns: Mapping[str, Array] | None = None,  # not copied; sums over them stay loops
+        _table: tuple[Layout, dict[str, Array]] | None = None,  # a fit's parameters and columns
     ) -> None:
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
@@ -75,15 +75,13 @@ class Formula(Reportable):
         parts = [self.read, *_also]
         nodes = walk(parts)
         self._values, self.arrays = _split_params(self.params, nodes)
-        self.arrays |= _columns or {}
-        self._longest_written = 0 if _columns else _SHORT_SUMS
         self._indexed = any(node.op is SUM or node.op is ELEMENT for node in nodes)
-        if self._indexed or self._values:
+        if (self._indexed or self._values) and not _table:  # batches need even a short sum looped
             parts = [self.resolve(part) for part in parts]
             nodes = walk(parts)
         self._resolved = parts[0]
         self.looped = any(node.op is SUM for node in nodes)
-        self.layout = self._lay_out(parts, nodes)
+        self.layout, self.arrays = _table or (self._lay_out(parts, nodes), self.arrays)
         self.root = stabilize(self._resolved)
 
     def resolve(self, node: Node) -> Node:
@@ -91,7 +89,7 @@ class Formula(Reportable):
         (node,) = substitute([node], self._values)
         if self._indexed:
             with suppress(TooLong):
-                return write_out(node, self.arrays, self._longest_written)
+                return write_out(node, self.arrays, _SHORT_SUMS)
             return separate(node, self.arrays, LONGEST_FLAT)
         return node
 

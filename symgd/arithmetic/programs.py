@@ -235,7 +235,7 @@ def in_parallel(work: Callable[[int], object], count: int, threads: int) -> None
         for job in jobs:
             work(job)
 
-    others = [_pool(os.getpid()).submit(take_jobs) for _ in range(min(threads, count) - 1)]
+    others = [pool().submit(take_jobs) for _ in range(min(threads, count) - 1)]
     try:
         take_jobs()
     finally:
@@ -243,6 +243,10 @@ def in_parallel(work: Callable[[int], object], count: int, threads: int) -> None
             pass
         for other in others:
             other.cancel() or other.result()
+
+
+def pool() -> ThreadPoolExecutor:
+    return _pool(os.getpid())
 
 
 @cache

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import BLOCK
-from symgd.fitting.losses import check_loss, row_loss, summed
+from symgd.fitting.losses import ROBUST, check_loss, row_loss, summed
 from symgd.fitting.model import Model, join
 from symgd.fitting.rehearsal import SAMPLE, Rehearsal
 from symgd.fitting.result import Fit
@@ -28,6 +28,7 @@ from symgd.result import History, Result
 from symgd.variables import Bounds, Point
 
 _DEFAULTS = ("auto", "lm")
+_WIDEST_SCALE = 1e130
 
 
 @np.errstate(all="ignore")
@@ -67,6 +68,8 @@ def fit(
     >>> fit("height = intercept + 0.64*weight", data, 0, "gd", lr=0.1, epochs=2).x
     array([0.79856])
     """
+    if settings.pop("constraints", None):
+        raise ValueError("a fit takes bounds, but no other constraints")
     options = Options.taken_from(settings)
     chosen = choose(method, settings)
     joined = join(
@@ -83,7 +86,7 @@ def fit(
     batches, options = _schedule(joined, chosen, options, loss, batch_size, epochs, shuffle)
 
     rehearsal = Rehearsal(joined, bounds, options.seed)
-    start, searched = rehearsal.start(x0, from_zero=chosen.name not in _DEFAULTS)
+    start, searched = rehearsal.start(x0, chosen.name not in _DEFAULTS, loss in ROBUST)
     with _naming_the_row(joined, start, bounds):
         if loss == "huber" and delta is None:
             delta, robust = rehearsal.huber(start)
@@ -110,6 +113,12 @@ def _check_model(
     ):
         anywhere = np.zeros(model.layout.size)
         model.require_defined(model.left, anywhere, as_math(model.read[0]).text, "remove it")
+    if model.response is not None and sigma is None:
+        size = np.abs(model.response[:: 1 + model.rows // 1000]).max()
+        if size and not 1 / _WIDEST_SCALE < size < _WIDEST_SCALE:
+            raise ValueError(
+                f"floats cannot hold the squares of data of size {size:.1g}; rescale it"
+            )
     low, high = model.layout.bounds(bounds)
     if model.rows < (free := int((low < high).sum())) and method.name in _DEFAULTS:
         raise ValueError(
@@ -201,6 +210,7 @@ def _notes(result: Result, uncertainty: Uncertainty, searched: bool) -> list[str
         notes.append(f"{confounded[0]} has no effect on the fit here, so its value is arbitrary")
     if result.success and (bound := names(uncertainty.on_bound)):
         notes.append(f"on a bound: {show_list(bound)}; the other errors take that as fixed")
-    if searched and not result.success and result.method in ("lm", "trust-region"):
-        notes.append("the start was found automatically; x0 may do better")
+    if searched and not (result.success and result.method in ("lm", "trust-region")):
+        start = result.formula.layout.show(result.history.x[0], 4)
+        notes.append(f"the start was found by a search, at {start}; x0 gives another")
     return notes

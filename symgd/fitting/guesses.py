@@ -1,6 +1,9 @@
 """Random values of the right size for each parameter, from the units that the model implies."""
 
+from typing import Any
+
 import numpy as np
+from numpy.random import Generator
 
 from symgd.arithmetic.floats import Array
 from symgd.fitting.model import SIGMA, Model
@@ -27,6 +30,7 @@ _SAME_UNIT = {ADD, SUB, NEG, WHERE, LESS, LESS_EQUAL, ops.ABS, ops.MAX, ops.MIN,
 _ANY_UNIT = {LOG, ops.LOG2, ops.LOG10, ops.SIGN, ops.ATAN2}
 _ROOTS = {ops.SQRT: 1 / 2, ops.CBRT: 1 / 3}
 _WAVES = {ops.SIN, ops.COS}
+_PADDING = 4  # frequencies in the spectrum for each whole number of cycles
 _WILD = 0.15  # the share of guesses that ignore units, which constants in a model may hide
 
 
@@ -73,28 +77,49 @@ def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None)
     sizes = np.array([np.abs(column).max() or 1.0 for column in columns])
     spans = np.array([np.ptp(column) or size for column, size in zip(columns, sizes, strict=True)])
     waves = set(symbols(node for node in walk([model.right]) if node.op in _WAVES))
+
+    def mixed(share: float, these: Any, others: Any) -> Array:
+        return np.where(random.random(count) < share, these, others)
+
     points = np.empty((count, model.layout.size))
     for k, powers in enumerate(units(model, names)):
-        span, size = np.prod(spans**powers), np.prod(sizes**powers)
-        signs = random.choice([1, 1, -1], count)
-        values = np.where(random.random(count) < 0.75, span, size) * signs
-        values *= 10 ** (random.uniform(-1.3, 1, count) - 0.7 * np.sign(powers.sum()))
-        if np.abs(powers).sum() == 1 == np.abs(powers).max():
-            column, power = columns[np.argmax(np.abs(powers))], powers.sum()
-            if power > 0:  # it may be a place, such as that of a peak
-                places = random.choice(column, count) * random.choice([1] * 7 + [-1], count)
-                values = np.where(random.random(count) < 0.5, places, values)
-            if model.parameters[k] in waves:  # or a frequency, up to the most that rows can show
-                cycles = random.uniform(0.1, len(np.unique(column)) / 2, count)
-                turns = cycles * random.choice([1, 2 * np.pi], count)
-                values = np.where(random.random(count) < 0.7, span * turns**-power, values)
+        span, signs, power = np.prod(spans**powers), mixed(1 / 3, -1, 1), np.sign(powers.sum())
+        values = mixed(0.75, span, np.prod(sizes**powers)) * signs
+        values *= 10 ** (random.uniform(-1.3, 1, count) - 0.7 * power)
+        if (
+            np.abs(powers).sum() == 1 == np.abs(powers).max()
+        ):  # the unit is a column's, or 1 over it
+            column = columns[np.argmax(np.abs(powers))]
+            values = mixed(0.15, span * model.rows ** (-power * random.random(count)), values)
+            if power > 0:
+                values = mixed(0.5, _places(column, model.response, count, random), values)
+            if model.parameters[k] in waves and model.response is not None:
+                turns = _cycles(column, model.response, count, random) * mixed(0.5, 1, 2 * np.pi)
+                values = mixed(0.7, span * turns**-power, values)
         wild = random.choice([1, 1, *sizes, *1 / sizes], count) * 10 ** random.normal(0, 1.5, count)
-        values = np.where(random.random(count) < _WILD, signs * wild, values)
-        points[:, k] = _within(values, low[k], high[k], random)
+        points[:, k] = _within(mixed(_WILD, signs * wild, values), low[k], high[k], random)
     return points
 
 
-def _within(values: Array, low: float, high: float, random: np.random.Generator) -> Array:
+def _places(column: Array, response: Array | None, count: int, random: Generator) -> Array:
+    """Values from a column, some where the response is at an extreme, as at a peak."""
+    rows = random.integers(len(column), size=count)
+    if response is not None:
+        rows[::4] = random.choice([response.argmax(), response.argmin()], len(rows[::4]))
+    return np.asarray(column[rows] * random.choice([1] * 7 + [-1], count))
+
+
+def _cycles(column: Array, response: Array, count: int, random: Generator) -> Array:
+    """Numbers of cycles across a column, drawn by their strength in the response's spectrum."""
+    places, rows = np.unique(column, return_index=True)
+    even = np.interp(np.linspace(places[0], places[-1], len(rows)), places, response[rows])
+    strength = np.abs(np.fft.rfft(even - even.mean(), _PADDING * len(rows)))
+    chances = np.nan_to_num(strength / strength.max()) ** 2 + 0.5 / len(strength)
+    drawn = random.choice(len(chances), count, p=chances / chances.sum())
+    return np.asarray(drawn + random.uniform(0, 0.5, count)) / _PADDING
+
+
+def _within(values: Array, low: float, high: float, random: Generator) -> Array:
     if np.isfinite(high - low):
         others = random.uniform(low, high, len(values))
     else:

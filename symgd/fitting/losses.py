@@ -9,7 +9,8 @@ from symgd.graph.nodes import DIV, ONE, POW, TWO, WHERE, ZERO, Node, Op, substit
 from symgd.report import show_list, suggestion
 
 SQUARES = ("squares", "mean-squares")
-LOSSES = (*SQUARES, "absolute", "huber", "formula")
+ROBUST = ("absolute", "huber")
+LOSSES = (*SQUARES, *ROBUST, "formula")
 
 
 class _OwnOp(Op):
@@ -69,4 +70,5 @@ def summed(body: Node, model: Model) -> Formula:
     arrays = {name: unused(name[1:]) if name.startswith("#") else name for name in model.data}
     cells = {symbol(name): ops.ELEMENT(symbol(array), index) for name, array in arrays.items()}
     total = ops.SUM(substitute([body], cells)[0], index, 0, model.rows - 1)
-    return Formula(total, _columns={arrays[name]: column for name, column in model.data.items()})
+    columns = {arrays[name]: column for name, column in model.data.items()}
+    return Formula(total, _table=(model.layout, columns))

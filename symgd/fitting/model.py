@@ -17,7 +17,7 @@ from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols, split_name
 from symgd.looped.table import MOST_PARAMETERS
 from symgd.reading.tables import Table, match_columns, names_in, read_table
-from symgd.reading.text import read_model
+from symgd.reading.text import canonical_name, read_model
 from symgd.report import Math, printable, shorten, show_number
 from symgd.variables import Layout, to_numbers
 
@@ -65,6 +65,11 @@ class Model:
 
         return Math(" = ".join(side.text for side in sides), latex)
 
+    @property
+    def response(self) -> Array | None:
+        """The column on the left side, or the first of them."""
+        return None if self.left is None else self.data[self.columns_in(self.left)[0]]
+
     def columns_in(self, node: Node) -> tuple[str, ...]:
         return tuple(name.data for name in symbols([node]) if name.data in self.data)
 
@@ -84,7 +89,9 @@ class Model:
         if self.rows <= count:
             return self
         places = (np.arange(count) + np.random.default_rng(0).random(count)) * (self.rows / count)
-        rows = places.astype(np.intp)
+        return self.on_rows(places.astype(np.intp))
+
+    def on_rows(self, rows: Any) -> "Model":
         return replace(self, data={name: column[rows] for name, column in self.data.items()})
 
     def require_defined(self, node: Node, x: Array, what: str, advice: str) -> None:
@@ -137,6 +144,8 @@ def _sides(
 ) -> list[Node]:
     if isinstance(source, str):
         left, right = read_model(source, declared, constants=constants, columns=columns)
+        if left is not None and (word := source.partition("=")[0].strip()).isidentifier():
+            left = symbol(canonical_name(word))  # a mistyped yy is not y times y
         return [right] if left is None else [left, right]
     sides = source.args if getattr(source, "is_Equality", False) else [source]
     return [read_source(side, declared, constants)[0] for side in sides]

@@ -1,7 +1,6 @@
 """What is settled before the run that is reported: its start, and Huber's threshold."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,26 +42,25 @@ class Rehearsal:
         options = Options(max_steps=_STEPS, history=False, progress=False)
         return solve(formula, x, choose("auto", {}), self.bounds, options)
 
-    def start(self, x0: Point | None, from_zero: bool) -> tuple[Array, bool]:
+    def start(self, x0: Point | None, from_zero: bool, robust: bool) -> tuple[Array, bool]:
         """The start, and whether any of it was searched for.
 
         With `from_zero`, a linear model starts at 0 as in a textbook, since any start will do.
         """
         model, layout = self.model, self.model.layout
-        given = np.full(layout.size, np.nan)
+        given, missing = np.zeros(layout.size), np.full(layout.size, x0 is None)
         if x0 is not None:
-            given = layout.point(x0, "the start", given if isinstance(x0, Mapping) else None)
-            named = np.zeros(layout.size, bool)
-            for key in x0 if isinstance(x0, Mapping) else ():
-                named[layout.place(key)] = True
-            if not isinstance(x0, Mapping) or named.all() or not np.isfinite(given[named]).all():
-                return given, False
-        missing, (low, high) = np.isnan(given), layout.bounds(self.bounds)
+            given = layout.point(x0, "the start", fill=given)
+            missing = np.isnan(layout.point(x0, "the start", fill=np.full(layout.size, np.nan)))
+            missing &= ~np.isnan(given)
+        if not (missing.any() and np.isfinite(given).all()):
+            return given, False
+        low, high = layout.bounds(self.bounds)
         if from_zero and len(linear_parameters(model, range(layout.size))) == layout.size:
             return np.where(missing, np.clip(0, low, high), given), False
         held = given.clip(low, high)
         low, high = np.where(missing, low, held), np.where(missing, high, held)
-        starts = np.where(missing, find_starts(model, low, high, self.seed), given)
+        starts = np.where(missing, find_starts(model, low, high, self.seed, robust), given)
         if model.left is None and missing.all():
             return min(starts, key=lambda x: self._reached(model.right, x)), True
         return starts[0], True
@@ -93,12 +91,14 @@ class Rehearsal:
 
     def huber(self, x: Array) -> tuple[float, Array]:
         """A threshold that suits the scatter of the residuals, and the fit with that scatter."""
-        x, delta = self.nearer(row_loss(self.model, "squares"), x), math.inf
+        delta = math.inf
         for _ in range(20):
             sizes = np.sort(np.abs(self.sample.evaluate([self.model.residual], x)[0]))
             # A fit can pass through one row for each parameter, whatever the scatter.
             typical = float(np.median(sizes[min(len(x), len(sizes)) - 1 :]))
             before, delta = delta, max(_HUBER_WIDTH * typical / _MEDIAN_SIZE, 1e-9 * sizes[-1])
+            if not math.isfinite(delta):
+                raise ValueError("the residuals are not finite at the start; give another x0")
             delta = float(f"{delta:.3g}") or 1.0
             if abs(delta - before) < 0.02 * delta:
                 break

@@ -5,18 +5,20 @@ others (variable projection), which makes the search blind to the scale of the o
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays
 from symgd.fitting.guesses import guesses
-from symgd.fitting.model import Model
+from symgd.fitting.model import SIGMA, Model
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ZERO, Node, symbol
 from symgd.graph.structure import symbols
 from symgd.graph.tape import Tape
 
-_ROWS = 400
+_POOL, _ROWS = 1 << 16, 256  # rows that are looked at, and rows that each guess is tried on
+_REWEIGHTINGS = 5
 _GUESSES, _MOST_GUESSES = 300, 2400  # for each parameter that needs them, and in all
 _CELLS = 1 << 19  # numbers in the Jacobians that are held at once
 _HEATS = ((48, 6), (16, 12), (6, 40))  # how many points go on, and for how many steps
@@ -36,21 +38,45 @@ def linear_parameters(model: Model, candidates: Sequence[int]) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def find_starts(model: Model, low: Array, high: Array, seed: int | None) -> Array:
-    """A few points, best first. A parameter whose bounds are equal is not searched for."""
-    search = _Search(model.sample(max(_ROWS, 4 * len(low))), low, high)
+def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust: bool) -> Array:
+    """A few points, best first. A parameter whose bounds are equal is not searched for.
+
+    A `robust` search goes by the sizes of the residuals rather than their squares.
+    """
+    pool, rows = model.sample(_POOL), max(_ROWS, 4 * len(low))
+    search = _Search(pool.sample(rows) if robust else _digest(pool, rows), low, high, robust)
     unknown = len(search.free) - len(search.linear)
-    count = min(_GUESSES * unknown, _MOST_GUESSES) + 2
-    points = guesses(search.model, low, high, count, seed)
-    points[:2] = np.clip([[1.0], [0.0]], low, high)
-    points, losses = search.projected(points)
+    points = np.clip([[1.0], [0.0]], low, high)
+    if unknown:
+        count = min(_GUESSES * unknown, _MOST_GUESSES)
+        points = np.vstack([points, guesses(pool, low, high, count, seed)])
+    tried, losses = search.projected(points)
     if not np.isfinite(losses).any():
-        raise ValueError("no start was found at which the model is defined on every row; give x0")
+        what = "no start was found at which the model is defined; at the first one tried, it"
+        search.model.require_defined(model.residual, points[0], what, "give x0, or remove that row")
+        raise ValueError("no start was found at which the loss is finite; give x0")
     if model.left is None or not unknown:
-        return _best(points, losses, 4)
+        return _best(tried, losses, 4)
     for kept, steps in _HEATS:
-        points, losses = search.improved(_best(points, losses, kept), steps)
-    return np.vstack([search.plainest(points, losses), _best(points, losses, 4)[1:]])
+        tried, losses = search.improved(_best(tried, losses, kept), steps)
+    finalists = np.vstack([search.plainest(tried, losses), _best(tried, losses, 6)[1:]])
+    if pool.rows == search.model.rows:
+        return finalists
+    finalists, losses = _Search(pool, low, high, robust).projected(finalists)
+    return finalists[np.argsort(losses, kind="stable")]
+
+
+def _digest(model: Model, count: int) -> Model:
+    """A sample that misses no narrow peak: the extreme rows, and others weighted for the rest."""
+    if model.rows <= count or (response := model.response) is None:
+        return model.sample(count)
+    extreme = np.zeros(model.rows, bool)
+    distances = np.abs(response - np.mean(response))
+    extreme[np.argpartition(-distances, count // 8)[: count // 8]] = True
+    few, rest = model.on_rows(extreme), model.on_rows(~extreme).sample(count - count // 8)
+    data = {name: np.append(few.data[name], rest.data[name]) for name in model.data}
+    weights = np.repeat([1, (model.rows - few.rows) / rest.rows], [few.rows, rest.rows])
+    return replace(model, data=data | {SIGMA: data.get(SIGMA, 1) / np.sqrt(weights)})
 
 
 def _best(points: Array, losses: Array, count: int) -> Array:
@@ -63,8 +89,8 @@ def _best(points: Array, losses: Array, count: int) -> Array:
 class _Search:
     """Every method takes many points, one to a row."""
 
-    def __init__(self, model: Model, low: Array, high: Array) -> None:
-        self.model, self.low, self.high = model, low, high
+    def __init__(self, model: Model, low: Array, high: Array, robust: bool) -> None:
+        self.model, self.low, self.high, self.robust = model, low, high, robust
         self.free: list[int] = np.flatnonzero(low < high).tolist()
         self.linear = linear_parameters(model, self.free)
         slopes = gradient(model.residual, model.parameters)
@@ -80,6 +106,8 @@ class _Search:
             table = np.empty((len(points), len(nodes), model.rows))
             for k, values in enumerate(run([*points.T[:, :, None], *model.data.values()])):
                 table[:, k] = values
+            slopes = table[:, 1:]
+            slopes[np.isnan(slopes)] = 0  # as on a row with x = 0 in (x/c)^b
             return table
 
         return evaluate
@@ -95,20 +123,31 @@ class _Search:
         points[:, linear] = 0
         table = self._basis(points)
         residuals = table[:, 0]
-        if linear:
-            points[:, linear] = _steps(table, np.full(len(points), 1e-13))
+        for k in range((_REWEIGHTINGS if self.robust else 1) if linear else 0):
+            weighted = self._weighted(table, residuals) if k else table
+            points[:, linear] = _steps(weighted, np.zeros(len(points)))
             points = points.clip(self.low, self.high)
-            residuals = residuals + (points[:, None, linear] @ table[:, 1:])[:, 0]
-        losses = (residuals if self.model.left is None else residuals**2).sum(axis=1)
+            residuals = table[:, 0] + (points[:, None, linear] @ table[:, 1:])[:, 0]
+        if self.model.left is not None:
+            residuals = np.abs(residuals) if self.robust else residuals**2
+        losses = residuals.sum(axis=1)
         return points, np.where(np.isfinite(losses), losses, np.inf)
+
+    def _weighted(self, table: Array, residuals: Array) -> Array:
+        """The table on which least squares takes a step towards the loss of this search."""
+        if not self.robust:
+            return table
+        sizes = np.abs(residuals)
+        floor = np.median(sizes, axis=1, keepdims=True) / 4 + 1e-300
+        return np.asarray(table / np.sqrt(np.maximum(sizes, floor))[:, None])
 
     def improved(self, points: Array, steps: int) -> tuple[Array, Array]:
         """Damped Gauss-Newton steps, which need only be good enough to rank the points."""
         points, losses = self.projected(points)
         damping, damped = np.full(len(points), 0.01), ~np.isin(self.free, self.linear)
         for _ in range(steps):
-            trials = points.copy()
-            trials[:, self.free] += _steps(self._jacobian(points), damping, damped)
+            trials, table = points.copy(), self._jacobian(points)
+            trials[:, self.free] += _steps(self._weighted(table, table[:, 0]), damping, damped)
             trials, new = self.projected(trials.clip(self.low, self.high))
             better, settled = new < losses, np.abs(new - losses) <= 1e-8 * losses
             points[better], losses[better] = trials[better], new[better]

@@ -10,8 +10,8 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import Rows
 from symgd.graph import ops
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import ONE, Node
-from symgd.graph.structure import squares
+from symgd.graph.nodes import DIV, MUL, ONE, Node, rebuild, rewrite, walk
+from symgd.graph.structure import dependents, squares
 from symgd.looped.loop import Loop
 from symgd.looped.table import FEW, LONG, Key, TableSum, symmetric
 
@@ -123,7 +123,16 @@ class LongSquares(SquareSum):
     @cached_property
     def _products(self) -> Rows:
         products = [a * b for k, a in enumerate(self.row) for b in self.row[k:]]
-        return self.kernel([*products, *self.bends])
+        outputs = [*products, *self.bends]
+        varying = dependents(walk(outputs), self.names)
+
+        def multiplied(node: Node, args: tuple[Node, ...]) -> Node:
+            """A divisor that is the same on every row is inverted once."""
+            if node.op is DIV and node.args[0] in varying and node.args[1] not in varying:
+                return MUL(args[0], DIV(ONE, args[1]))
+            return rebuild(node, args)
+
+        return self.kernel(rewrite(outputs, multiplied))
 
     @np.errstate(all="ignore")
     def _pass(self, x: Array) -> Array:
