@@ -1,40 +1,56 @@
 """A progress bar for work that turns out to be slow."""
 
 import sys
-import time
-from typing import Any, Self
+import threading
+from importlib import import_module
+from typing import Self
 
 PATIENCE = 1.0  # seconds before a bar appears
+_REFRESH = 0.1
 
 
 class Progress:
-    """With `show` None, the bar appears on a terminal or in a notebook, and never in a pipe."""
+    """With `show` None, the bar appears on a terminal or in a notebook, and never in a pipe.
+
+    A thread of its own draws it, so its clock runs even during one long step.
+    """
 
     def __init__(self, total: int | None, show: bool | None = None, unit: str = "step") -> None:
-        self._total, self._show, self._unit = total, show, unit
-        self._started, self._done = time.monotonic(), 0
-        self._bar: Any = None
+        self._total, self._unit, self._done = total, unit, 0
+        self._shown = _watched() if show is None else show
+        self._loading = False
 
     def update(self, count: int = 1) -> None:
         self._done += count
-        if self._bar is not None:
-            self._bar.update(count)
-        elif self._show is not False and time.monotonic() - self._started > PATIENCE:
-            self._show = self._show or "ipykernel" in sys.modules or sys.stderr.isatty()
-            if self._show:
-                from tqdm import tqdm
-
-                self._bar = tqdm(
-                    total=self._total,
-                    initial=self._done,
-                    unit=self._unit,
-                    unit_scale=True,
-                    leave=False,
-                )
+        if self._loading:  # wait for the other thread's import, which crawls beside busy work
+            import_module("tqdm")
 
     def __enter__(self) -> Self:
+        if self._shown:
+            self._ended = threading.Event()
+            self._painter = threading.Thread(target=self._paint, daemon=True)
+            self._painter.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        if self._shown:
+            self._ended.set()
+            self._painter.join()
+
+    def _paint(self) -> None:
+        if self._ended.wait(PATIENCE):
+            return
+        self._loading = True
+        from tqdm import tqdm
+
+        self._loading = False
+        look = {"unit": f" {self._unit}s", "unit_scale": (self._total or 0) > 9999, "leave": False}
+        with tqdm(total=self._total, initial=self._done, miniters=0, **look) as bar:
+            while not self._ended.wait(_REFRESH):
+                bar.update(self._done - bar.n)
+
+
+def _watched() -> bool:
+    """Whether standard error goes to a person."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())

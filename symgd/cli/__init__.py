@@ -16,6 +16,11 @@ from symgd.report import printable, suggestion
 _HOMES = {
     "minimize": "optimizing",
     "maximize": "optimizing",
+    "fit": "fitting",
+    "compare": "optimizing",
+    "sweep": "sweeping",
+    "plot": "showing",
+    "methods": "showing",
 }
 BAD_INPUT, BUG, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
 

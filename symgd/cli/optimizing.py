@@ -1,11 +1,14 @@
-"""`symgd minimize` and `symgd maximize`."""
+"""The commands that run methods on a formula."""
 
+from pathlib import Path
 from typing import Any
 
+import click
+
 import symgd
-from symgd.cli import options
-from symgd.cli.commands import command
-from symgd.cli.runs import conclude
+from symgd.cli import options, values
+from symgd.cli.commands import command, finish, show
+from symgd.cli.runs import check_pictures, conclude, draw, went_well
 
 _run_options = options.together(
     options.formula,
@@ -52,3 +55,47 @@ def maximize(formula: str, **keywords: Any) -> None:
       symgd maximize "x*y" --constraints "x + y = 10" --bounds 0:
     """
     conclude(symgd.maximize, formula, **keywords)
+
+
+@command("compare")
+@options.formula
+@options.x0
+@options.listed(
+    "--methods",
+    "--method",
+    read=values.read_methods,
+    metavar="NAMES",
+    help='Each may have settings of its own, as in "gd,adam(lr=0.1)".',
+)
+@options.bounds
+@options.params
+@click.option("--maximize", is_flag=True, help="Climb, rather than descend.")
+@options.stopping
+@options.seed
+@options.settings
+@options.plot
+@options.kind
+@options.animate
+@options.progress
+def compare(
+    formula: str,
+    as_json: bool,
+    plot: Path | None = None,
+    kind: str | None = None,
+    animate: Path | None = None,
+    **keywords: Any,
+) -> None:
+    """Run several methods from the same start.
+
+    A setting such as --lr goes to each update rule that has it. The exit code is 1 only if every
+    run fails.
+
+    \b
+    Example:
+      symgd compare "x^2 + 10y^2" --x0 3,1 --methods gd,adam --lr 0.05 --plot race.png
+    """
+    check_pictures(plot, kind, animate)
+    comparison = symgd.compare(formula, **keywords)
+    show(comparison, as_json)
+    draw(comparison, plot, kind, animate)
+    finish(any(went_well(result, keywords.get("steps")) for result in comparison.values()))

@@ -101,7 +101,9 @@ settings = together(
 )
 
 plot = output("--plot", "Save a picture, as .png, .svg or .pdf.")
-kind = click.option("--kind", metavar="NAME", help="curve, contour, surface or convergence.")
+kind = click.option(
+    "--kind", metavar="NAME", help="curve, contour, surface, convergence, fit, outcomes or basins."
+)
 animate = output("--animate", "Save an animation, as .gif.")
 # What `runs.conclude` does with a result.
 outputs = together(

@@ -84,6 +84,22 @@ def read_bounds(text: str) -> Any:
     return ranges(read_values(text))
 
 
+def read_methods(text: str) -> list[tuple[str, dict[str, Any]]]:
+    """Names, each with any settings of its own in brackets.
+
+    >>> read_methods("gd, adam(lr=0.1, amsgrad=True)")
+    [('gd', {}), ('adam', {'lr': '0.1', 'amsgrad': True})]
+    """
+    methods = []
+    for part in split(text):
+        name, bracket, rest = part.partition("(")
+        given = read_named(bracket + rest) if bracket else {}
+        switches = {"true": True, "false": False}
+        settings = {k.replace("-", "_"): switches.get(str(v).lower(), v) for k, v in given.items()}
+        methods.append((name.strip(), settings))
+    return methods
+
+
 def read_count(text: str) -> int:
     """A whole number, which may be written as 1e6."""
     try:

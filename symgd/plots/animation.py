@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from PIL import Image
 
 from symgd.methods.choosing import whole_number
 from symgd.plots import style
-from symgd.plots.choosing import Picture, check_request
+from symgd.plots.choosing import check_request, choose_picture
+from symgd.plots.trails import Trail
 from symgd.progress import Progress
 from symgd.variables import Bounds
 
@@ -58,31 +60,33 @@ def animate(
     """
     if (frames := whole_number("frames", frames, 2)) > MOST_FRAMES:
         raise ValueError(f"an animation has at most {MOST_FRAMES:,} frames")
-    picture = Picture(things, kind, bounds)
-    if not picture.paths:
-        raise ValueError("an animation needs a run; give it the Result of minimize")
-    known = np.unique(np.concatenate([path.step for path in picture.paths]))
+    picture = choose_picture(things, kind, bounds, moving=True)
+    figure = Figure(**style.FIGURE, dpi=90)
+    trails = picture.draw(picture.axes_in(figure))
+    known = np.unique(np.concatenate([trail.step for trail in trails]))
     # Frames are closest at the start, where most happens.
     wanted = np.linspace(0, 1, frames) ** max(np.log(len(known)) / np.log(frames), 1)
     steps = known[np.unique((wanted * (len(known) - 1)).round().astype(int))].tolist()
 
-    images = _images(picture, steps[::-1])
+    images = _images(figure, trails, steps[::-1])
     # One palette, from the fullest frame, keeps colours from flickering.
-    palette = next(images).quantize(method=Image.Quantize.FASTOCTREE)
-    rest = [image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images]
-    first, *later = *rest[::-1], palette
+    last = next(images)
+    palette = last.quantize(method=Image.Quantize.MAXCOVERAGE)
+    backwards = [
+        i.quantize(palette=palette, dither=Image.Dither.NONE) for i in chain([last], images)
+    ]
+    first, *later = reversed(backwards)
     pause = min(max(4000 // len(steps), 70), 500)  # milliseconds
     gif, durations = io.BytesIO(), [pause] * len(later) + [1500]
     first.save(gif, "GIF", save_all=True, append_images=later, duration=durations, loop=0)
     return Animation(gif.getvalue(), tuple(steps))
 
 
-def _images(picture: Picture, steps: list[int]) -> Iterator[Image.Image]:
+def _images(figure: Figure, trails: list[Trail], steps: list[int]) -> Iterator[Image.Image]:
     """The background is drawn once, and each frame adds only what moves."""
-    figure = Figure(**style.FIGURE, dpi=90)
     canvas: Any = FigureCanvasAgg(figure)
-    trails = picture.draw(picture.axes_in(figure))
-    counter = figure.text(0.01, 0.015, "", fontsize=12)
+    counter = figure.axes[0].annotate("", (0.02, 0.98), xycoords="axes fraction", va="top")
+    counter.set(fontsize=11, bbox={"color": "white", "alpha": 0.8})
     moving = [counter, *(t.line for t in trails[::-1]), *(t.head for t in trails if t.head)]
     for artist in moving:
         artist.set_animated(True)

@@ -1,6 +1,8 @@
 """`plot`: from what it is given to the picture that suits it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path as FilePath
 from typing import Any
@@ -10,18 +12,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from symgd.comparing import labels
+from symgd.fitting.result import Fit
 from symgd.formula import Formula, as_formula
 from symgd.plots import style
 from symgd.plots.convergence import draw_convergence
+from symgd.plots.fits import draw_fits
 from symgd.plots.landscapes import draw_contour, draw_curve, draw_surface
+from symgd.plots.sweeps import draw_basins, draw_outcomes
 from symgd.plots.trails import Path, Trail
 from symgd.plots.windows import choose_window
-from symgd.report import show_list, suggestion
+from symgd.report import Math, show_list, suggestion
 from symgd.result import History, Result
+from symgd.sweeps import Sweep
 from symgd.variables import Bounds
 
 _LANDSCAPES = {"curve": (1, draw_curve), "contour": (2, draw_contour), "surface": (2, draw_surface)}
-KINDS = (*_LANDSCAPES, "convergence")
+_OF_SWEEPS = {"outcomes": draw_outcomes, "basins": draw_basins}
+KINDS = (*_LANDSCAPES, "convergence", "fit", *_OF_SWEEPS)
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")
 
 
@@ -38,7 +45,7 @@ def plot(
     >>> ax.get_legend().get_texts()[0].get_text()
     'gd(lr=0.25): 3 steps'
     """
-    picture = Picture(things, kind, bounds)
+    picture = choose_picture(things, kind, bounds)
     if ax is None:
         from matplotlib import pyplot
 
@@ -55,7 +62,7 @@ def save(
     >>> save("bowl.png", "x^2 + y^2", kind="surface")  # doctest: +SKIP
     """
     check_request(kind, path)
-    picture, figure = Picture(things, kind, bounds), Figure(**style.FIGURE)
+    picture, figure = choose_picture(things, kind, bounds), Figure(**style.FIGURE)
     picture.draw(picture.axes_in(figure))
     figure.savefig(path, dpi=150)
 
@@ -81,49 +88,13 @@ def check_request(
             raise ValueError(f"the name of the file {path} must end in {show_list(endings)}")
 
 
+@dataclass(frozen=True)
 class Picture:
     """What to draw, checked before any figure is made."""
 
-    @np.errstate(all="ignore")
-    def __init__(self, things: Sequence[Any], kind: str | None, bounds: Bounds | None) -> None:
-        check_request(kind)
-        named = list(_flattened(things))
-        if not named:
-            raise ValueError("there is nothing to draw; give a formula or a Result")
-        results = [thing for _, thing in named if isinstance(thing, Result)]
-        given = [label for label, thing in named if isinstance(thing, Result)]
-        self.paths = [
-            Path(result, label or usual)
-            for result, label, usual in zip(results, given, labels(results), strict=True)
-        ]
-        self.formula, *others = (
-            thing.formula if isinstance(thing, Result) else as_formula(thing, bounds)
-            for _, thing in named
-        )
-        self.alike = all(_same(self.formula, other) for other in others)
-        usual = {1: "curve", 2: "contour"}.get(self.formula.layout.size) if self.alike else None
-        self.kind = kind or usual or "convergence"
-        self._check(len(results) < len(named), bounds)
-        if self.kind in _LANDSCAPES:
-            self.window = choose_window(self.formula, self.paths, bounds)
-
-    def _check(self, bare: bool, bounds: Bounds | None) -> None:
-        layout = self.formula.layout
-        has = f"{self.formula} has {layout.size:,} ({layout.summary() or 'none'})"
-        if not self.alike and (bare or self.kind in _LANDSCAPES):
-            raise ValueError("a picture shows one formula; runs of several fit kind convergence")
-        if self.kind in _LANDSCAPES and (needed := _LANDSCAPES[self.kind][0]) != layout.size:
-            count = "one variable" if needed == 1 else "two variables"
-            raise ValueError(f"a {self.kind} needs {count}, but {has}")
-        if not self.paths and layout.size not in (1, 2):
-            raise ValueError(
-                f"a formula is drawn in one or two variables, but {has}; "
-                "fix the others with params, or plot a run"
-            )
-        if not self.paths and self.kind == "convergence":
-            raise ValueError("convergence is a picture of a run; plot the Result of minimize")
-        if bounds is not None and self.kind not in _LANDSCAPES:
-            raise ValueError(f"bounds do not apply to a picture of kind {self.kind}")
+    kind: str
+    title: Math | None
+    paint: Callable[[Axes], list[Trail] | None]
 
     def axes_in(self, figure: Figure) -> Axes:
         return figure.add_subplot(projection="3d" if self.kind == "surface" else None)
@@ -132,12 +103,99 @@ class Picture:
     def draw(self, ax: Axes) -> list[Trail]:
         if not isinstance(ax, Axes) or (ax.name == "3d") != (self.kind == "surface"):
             made = "add_subplot(projection='3d')" if self.kind == "surface" else "add_subplot()"
-            raise ValueError(f"for a {self.kind}, ax must be one Axes, as from figure.{made}")
-        if self.alike:
-            style.entitle(ax, self.formula.math)
-        if self.kind == "convergence":
-            return draw_convergence(ax, self.paths)
-        return _LANDSCAPES[self.kind][1](ax, self.formula, self.paths, self.window)
+            raise ValueError(f"for kind {self.kind}, ax must be one Axes, as from figure.{made}")
+        if self.title:
+            style.entitle(ax, self.title)
+        return self.paint(ax) or []
+
+
+@np.errstate(all="ignore")
+def choose_picture(
+    things: Sequence[Any], kind: str | None, bounds: Bounds | None, moving: bool = False
+) -> Picture:
+    """A picture that is to be `moving` shows the steps, even those of a fit or a sweep."""
+    check_request(kind)
+    named = list(_flattened(things))
+    if not named:
+        raise ValueError("there is nothing to draw; give a formula or a Result")
+    items = [item for _, item in named]
+    if moving and kind in ("fit", *_OF_SWEEPS):
+        raise ValueError(f"a picture of kind {kind} has no steps to animate")
+    fitted = all(isinstance(item, Fit) and item.response for item in items)
+    swept = len(items) == 1 and isinstance(items[0], Sweep)
+    if kind == "fit" or (fitted and not (kind or moving)):
+        if not fitted:
+            raise ValueError("kind fit is for a Fit whose model has a left side")
+        picture = _of_fits(named)
+    elif kind in _OF_SWEEPS or (swept and not (kind or moving)):
+        if not swept:
+            raise ValueError(f"kind {kind} is for one Sweep")
+        picture = _of_sweep(items[0], kind)
+    else:
+        picture = _of_runs(named, kind, bounds, moving)
+    if bounds is not None and picture.kind not in _LANDSCAPES:
+        raise ValueError(f"bounds do not apply to a picture of kind {picture.kind}")
+    return picture
+
+
+def _of_fits(named: Sequence[tuple[str | None, Fit]]) -> Picture:
+    fits = [fit for _, fit in named]
+    if len({(fit.predictors, fit.response and fit.response.text) for fit in fits}) > 1:
+        raise ValueError("fits in one picture must have the same left side and predictors")
+    models = [fit.math.text for fit in fits]
+    if len(fits) == 1:
+        usual = ["fit"]
+    elif len({*models}) == len(fits):
+        usual = models
+    else:
+        usual = labels(fits, [f"{fit.loss}, {fit.method}" for fit in fits])
+    names = [label or name for (label, _), name in zip(named, usual, strict=True)]
+    title = fits[0].math if len({*models}) == 1 else None
+    return Picture("fit", title, partial(draw_fits, fits=fits, labels=names))
+
+
+def _of_sweep(sweep: Sweep, kind: str | None) -> Picture:
+    mappable = sweep.formula.layout.size <= 2 and len(sweep.starts) > 1
+    if kind == "basins" and not mappable:
+        raise ValueError("basins need several starts, in one or two variables")
+    kind = kind or ("basins" if mappable and not sweep.axes else "outcomes")
+    return Picture(kind, sweep.formula.math, partial(_OF_SWEEPS[kind], sweep=sweep))
+
+
+def _of_runs(
+    named: Sequence[tuple[str | None, Any]], kind: str | None, bounds: Bounds | None, moving: bool
+) -> Picture:
+    named = [(label, item.best if isinstance(item, Sweep) else item) for label, item in named]
+    runs = [(label, item) for label, item in named if isinstance(item, Result)]
+    usual = labels([run for _, run in runs])
+    paths = [Path(run, label or name) for (label, run), name in zip(runs, usual, strict=True)]
+    if not paths and (moving or kind == "convergence"):
+        raise ValueError("this picture needs a run, such as the Result of minimize")
+    formula, *others = (
+        item.formula if isinstance(item, Result) else as_formula(item, bounds) for _, item in named
+    )
+    alike, size = all(_same(formula, other) for other in others), formula.layout.size
+    if not kind:
+        kind = (
+            "convergence"
+            if paths and (size > 2 or not alike)
+            else "curve"
+            if size == 1
+            else "contour"
+        )
+    if not alike and (len(runs) < len(named) or kind != "convergence"):
+        raise ValueError("a picture shows one formula; only convergence takes runs of several")
+    title = getattr(named[0][1], "math", formula.math) if alike else None
+    if kind == "convergence":
+        return Picture(kind, title, partial(draw_convergence, paths=paths))
+    needed, draw = _LANDSCAPES[kind]
+    if size != needed:
+        raise ValueError(
+            f"a {kind} needs {'one variable' if needed == 1 else 'two variables'}, but the formula "
+            f"has {formula.layout.summary() or 'none'}" + "; fix some with params" * (size > needed)
+        )
+    window = choose_window(formula, paths, bounds)
+    return Picture(kind, title, partial(draw, formula=formula, paths=paths, window=window))
 
 
 def _flattened(things: Iterable[Any]) -> Iterator[tuple[str | None, Any]]:

@@ -8,35 +8,34 @@ from matplotlib.ticker import MaxNLocator
 
 from symgd.arithmetic.floats import Array
 from symgd.plots import style
-from symgd.plots.trails import Path, Trail
+from symgd.plots.trails import Path, Trail, thinned
 from symgd.plots.windows import drawable
 
 
 def draw_convergence(ax: Axes, paths: Sequence[Path]) -> list[Trail]:
     below = style.panel_below(ax, 0.42)
-    label, heights = _heights(paths)
+    label, heights = gaps([path.fun for path in paths], paths[0].result.maximizing)
     slopes = [np.hypot.reduce(p.result.formula.jac(p.x), axis=1, initial=0) for p in paths]
     trails = _draw_panel(ax, paths, heights) + _draw_panel(below, paths, slopes)
     ax.set_ylabel(label, fontsize=12)
     style.label_axes(below, "step", r"$\Vert \nabla f \Vert$")
     lengths = [max(int(path.step[-1]), 1) for path in paths]
-    if max(lengths) > min(2000, 20 * min(lengths)):
+    if max(lengths) > min(500, 20 * min(lengths)):
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
         ax.set_xlim(-0.1, 1.3 * max(lengths))
     else:
         below.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set_xlim(-0.03 * max(lengths), 1.03 * max(lengths))
-    style.legend(ax if len(paths) <= 4 else below, [trail.line for trail in trails[: len(paths)]])
+    style.legend(below, [trail.line for trail in trails[: len(paths)]])
     return trails
 
 
-def _heights(paths: Sequence[Path]) -> tuple[str, list[Array]]:
+def gaps(values: Sequence[Array], maximizing: bool) -> tuple[str, list[Array]]:
     """f, if a log axis suits it, or else how far f is from the best value that any run saw."""
-    sign = -1 if paths[0].result.maximizing else 1
-    values = [drawable(path.fun) for path in paths]
+    sign, values = -1 if maximizing else 1, [drawable(along) for along in values]
     seen = sign * np.concatenate([[], *(v[np.isfinite(v)] for v in values)])
     if not len(seen) or np.ptp(seen) == 0 or (sign > 0 and 0 <= seen.min() < seen.max() / 10):
-        return "$f$", values
+        return "$f$", list(values)
     best = r"f_{\mathrm{best}}"
     label = f"$f - {best}$" if sign > 0 else f"${best} - f$"
     return label, [sign * v - seen.min() for v in values]
@@ -45,25 +44,25 @@ def _heights(paths: Sequence[Path]) -> tuple[str, list[Array]]:
 def _draw_panel(ax: Axes, paths: Sequence[Path], heights: Sequence[Array]) -> list[Trail]:
     heights = [drawable(along) for along in heights]
     style.rule_lightly(ax)
-    every = np.concatenate(heights)
-    if (every > 0).any():
-        _scale(ax, paths, heights)
-    elif np.isfinite(every).any():
-        ax.set_ylim(np.nanmin(every) - 1, np.nanmax(every) + 1)
+    sound = [h for p, h in zip(paths, heights, strict=True) if p.result.status != "diverged"]
+    usual = np.nanmax(np.concatenate([[0], *sound]))  # a blow-up must not flatten the others
+    scale_logarithmically(ax, np.concatenate(heights), 1e3 * usual or np.inf)
     trails = []
     for k, (path, along) in enumerate(zip(paths, heights, strict=True)):
         (line,) = ax.plot([], [], **style.look(k), markersize=4.5, label=path.label)
-        trails.append(Trail(path.step, np.array([path.step, along]), line))
+        dots = thinned(len(along), 40 if len(along) <= 40 else 10)
+        trails.append(Trail(path.step, np.array([path.step, along]), line, dots))
     return trails
 
 
-def _scale(ax: Axes, paths: Sequence[Path], heights: Sequence[Array]) -> None:
-    """A log axis that leaves out a blow-up, and has a place for 0 if a run gets there."""
-    every = np.concatenate(heights)
-    low, high = every[every > 0].min(), np.nanmax(every)
-    sound = [h for p, h in zip(paths, heights, strict=True) if p.result.status != "diverged"]
-    if sound and (usual := np.nanmax(np.concatenate([[0], *sound]))) > 0:
-        high = min(high, 1e3 * usual)
+def scale_logarithmically(ax: Axes, every: Array, ceiling: float = np.inf) -> None:
+    """A log axis for some heights, with a place for 0 if any gets there."""
+    every = every[np.isfinite(every)]
+    if not len(every):
+        ax.set_yticks([])
+    if not len(every) or np.ptp(every) <= 0.5 * every.max() or every.max() <= 0:
+        return
+    low, high = every[every > 0].min(), min(every.max(), ceiling)
     low = max(low, min(high, 1) * 1e-40)
     decades = np.log10(high) - np.log10(low)
     margin = 10 ** max(0.04 * decades, 0.1)

@@ -12,7 +12,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.plots import style
-from symgd.plots.trails import Path, Trail, affordable, draw_trails
+from symgd.plots.trails import Path, Trail, affordable, draw_trails, inside
 from symgd.plots.windows import choose_levels, drawable, lattice, value_range
 from symgd.report import show_number
 
@@ -21,9 +21,9 @@ _FENCE: dict[str, Any] = {"zorder": 2.5, "gid": "boundary"}
 
 
 def draw_curve(ax: Axes, formula: Formula, paths: Sequence[Path], window: Array) -> list[Trail]:
-    grid, values = _sample(formula, window, affordable(formula, 1201, 101))
+    grid, values = sample(formula, window, 1201)
     x = grid[:, 0]
-    marked = [drawable(path.fun[_inside(path.x, window)]) for path in paths]
+    marked = [drawable(path.fun[inside(path.x, window)]) for path in paths]
     low, high = value_range(values, np.concatenate([[], *marked]))
     jumps = _jumps(formula, x, values, (high - low) / 100)
     broken = np.insert(x, jumps, np.nan), np.insert(values, jumps, np.nan)
@@ -40,11 +40,11 @@ def draw_curve(ax: Axes, formula: Formula, paths: Sequence[Path], window: Array)
     style.rule_lightly(ax)
     frame = np.column_stack([window, [low, high]])
     points = [_reined_in(np.column_stack([path.x, path.fun]), frame) for path in paths]
-    return draw_trails(ax, paths, points, style.RED)
+    return draw_trails(ax, paths, points, frame, style.RED)
 
 
 def draw_contour(ax: Axes, formula: Formula, paths: Sequence[Path], window: Array) -> list[Trail]:
-    grid, values = _sample(formula, window, isqrt(affordable(formula, 301**2, 20**2)))
+    grid, values = sample(formula, window, 301)
     x, y = grid[..., 0], grid[..., 1]
     levels, colours = _colouring(values, paths)
     filled = ax.contourf(x, y, values, levels, gid="function", **colours)
@@ -60,7 +60,7 @@ def draw_contour(ax: Axes, formula: Formula, paths: Sequence[Path], window: Arra
             dashes = "-" if equality else "--"
             ax.contour(x, y, excess, [0], colors=style.INK, linestyles=dashes, **_FENCE)
     frame_plane(ax, formula, window)
-    return draw_trails(ax, paths, [_reined_in(path.x, window) for path in paths], "white")
+    return draw_trails(ax, paths, [_reined_in(path.x, window) for path in paths], window, "white")
 
 
 def frame_plane(ax: Axes, formula: Formula, window: Array) -> None:
@@ -72,8 +72,8 @@ def frame_plane(ax: Axes, formula: Formula, window: Array) -> None:
 
 
 def draw_surface(ax: Any, formula: Formula, paths: Sequence[Path], window: Array) -> list[Trail]:
-    grid, values = _sample(formula, window, isqrt(affordable(formula, 61**2, 20**2)))
-    marked = [drawable(path.fun[_inside(path.x, window)]) for path in paths]
+    grid, values = sample(formula, window, 61)
+    marked = [drawable(path.fun[inside(path.x, window)]) for path in paths]
     low, high = value_range(values, np.concatenate([[], *marked]))
     colours = _colouring(values, paths)[1]
     values = np.where((low <= values) & (values <= high), values, np.nan)
@@ -83,21 +83,23 @@ def draw_surface(ax: Any, formula: Formula, paths: Sequence[Path], window: Array
     ax.set(xlim=window[:, 0], ylim=window[:, 1], zlim=(low, high), zlabel="$f$")
     ax.view_init(elev=38, azim=-58)
     ax.locator_params(nbins=5)
+    ax.locator_params("y", prune="lower")  # its first label would meet the last of x
     style.label_axes(ax, *map(style.name, formula.variables))
-    points = [np.where(_inside(p.x, window), [*p.x.T, drawable(p.fun)], np.nan) for p in paths]
-    return draw_trails(ax, paths, points, "white")
+    points = [np.where(inside(p.x, window), [*p.x.T, drawable(p.fun)], np.nan) for p in paths]
+    return draw_trails(ax, paths, points, np.column_stack([window, [low, high]]), "white")
 
 
-def _sample(formula: Formula, window: Array, count: int) -> tuple[Array, Array]:
-    grid = lattice(window, count)
+def sample(formula: Formula, window: Array, count: int) -> tuple[Array, Array]:
+    """A lattice with up to `count` points a side, and the values there."""
+    flat = formula.layout.size == 1
+    grid = lattice(
+        window,
+        affordable(formula, count, 101) if flat else isqrt(affordable(formula, count**2, 400)),
+    )
     values = drawable(formula.fun(grid))
     if np.isnan(values).all():
         raise ValueError(f"{formula} is undefined or too large all over the picture; give bounds")
     return grid, values
-
-
-def _inside(points: Array, window: Array) -> Any:
-    return ((window[0] <= points) & (points <= window[1])).all(axis=1)
 
 
 def _reined_in(points: Array, frame: Array) -> Array:
@@ -121,14 +123,14 @@ def _jumps(formula: Formula, x: Array, values: Array, least: float) -> Any:
 def _colouring(values: Array, paths: Sequence[Path]) -> tuple[Array, dict[str, Any]]:
     """Levels and their colours, which are grey if several paths need the colours."""
     levels = choose_levels(values, any(path.result.maximizing for path in paths))
-    scale, ends = ("viridis", (0.05, 0.92)) if len(paths) < 2 else ("gray", (0.62, 0.98))
+    scale, ends = ("viridis", (0.05, 0.92)) if len(paths) < 2 else ("gray", (0.72, 0.99))
     cmap = ListedColormap(colormaps[scale](np.linspace(*ends, len(levels) - 1)))
     return levels, {"cmap": cmap, "norm": BoundaryNorm(levels, cmap.N)}
 
 
 def _colour_bar(ax: Axes, filled: Any, levels: Array) -> None:
     ticks = levels[:: 1 + len(levels) // 10]
-    digits = next(d for d in range(4, 18) if len({show_number(t, d) for t in ticks}) == len(ticks))
+    digits = next(d for d in range(6, 18) if len({show_number(t, d) for t in ticks}) == len(ticks))
     bar = ax.figure.colorbar(filled, ax=ax, fraction=0.05, pad=0.03)
     bar.set_ticks(ticks.tolist(), labels=[show_number(tick, digits) for tick in ticks])
     bar.ax.set_title("$f$")

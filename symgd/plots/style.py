@@ -1,18 +1,21 @@
 """The look that every picture shares. Nothing here touches matplotlib's rcParams."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.mathtext import MathTextParser
 
+from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import symbol
 from symgd.graph.printing import as_math
 from symgd.report import Math, printable, shorten
 
-FIGURE: dict[str, Any] = {"figsize": (7.2, 5.4), "layout": "constrained"}
+FIGURE: dict[str, Any] = {"figsize": (7.2, 5.4), "layout": "compressed"}
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 BLUE, RED = COLOURS[:2]
@@ -49,7 +52,10 @@ def typeset(math: Math, width: int = 60) -> str:
 
 
 def name(variable: str) -> str:
-    return typeset(as_math(symbol(variable)), 30)
+    """A short name or a Greek one as mathematics, and words as they are."""
+    if re.fullmatch(r"[A-Za-z]+(_?[0-9]+|_[A-Za-z]|\[[0-9]+\])?", variable):
+        return typeset(as_math(symbol(variable)), 30)
+    return literal(variable, 45)
 
 
 def entitle(ax: Axes, math: Math) -> None:
@@ -62,25 +68,35 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel(y, fontsize=12)
 
 
+def spans_decades(values: Array) -> bool:
+    """Whether values are spread more evenly on a log axis than on a plain one."""
+    low, high = values.min(), values.max()
+    return bool(low > 0 and high >= 50 * low and np.median(values) < high / 6)
+
+
 def rule_lightly(ax: Axes) -> None:
     ax.grid(color="0.9")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
-    """A short legend goes where it covers least, and a long one under the picture."""
-    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    if len(handles) > 24:
-        handles = [*handles[:21], *handles[-3:]]
-    if len(handles) > 4 or ax.name == "3d":
-        place = {
-            "loc": "upper center",
-            "bbox_to_anchor": (0.5, -0.04 if ax.name == "3d" else -0.13),
-        }
-        ax.legend(handles=handles, fontsize=9, ncols=2, frameon=False, **place)  # type: ignore[arg-type]
-    elif handles:
-        ax.legend(handles=handles, fontsize=10, loc="best", framealpha=0.9)
+def legend(ax: Axes, handles: Sequence[Any], title: str | None = None) -> None:
+    """Under the picture if the figure's layout will make room, or else where it covers least."""
+    handles = [*handles[:17], *handles[17:][-3:]]
+    if ax.figure.figure.get_layout_engine() is None:
+        ax.legend(handles=handles, title=title, fontsize=9, loc="best", framealpha=0.9)
+        return
+    widths = [max(map(len, handle.get_label().split("\n"))) + 8 for handle in handles]
+    ax.legend(
+        handles=handles,
+        ncols=max(len(handles) if sum(widths) <= 90 else 90 // max(widths), 1),
+        title=title,
+        fontsize=9.5,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=2.5 if ax.name == "3d" else 4,
+        frameon=False,
+    )
 
 
 def panel_below(ax: Axes, share: float) -> Axes:

@@ -1,5 +1,6 @@
 """A run as it is drawn: a bounded number of its steps, as dots joined by a line."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,10 @@ from symgd.formula import Formula
 from symgd.plots import style
 from symgd.result import Result
 
-MOST_POINTS, MOST_DOTS = 2000, 200
+MOST_POINTS = 2000
+_MARK: dict[str, Any] = {"linestyle": "", "markeredgecolor": style.INK, "zorder": 5}
+_START: dict[str, Any] = _MARK | {"marker": "s", "markersize": 8, "color": "white"}
+_END: dict[str, Any] = _MARK | {"marker": "*", "markersize": 14}
 
 
 def affordable(formula: Formula, wanted: int, least: int) -> int:
@@ -44,7 +48,7 @@ class Path:
         self.result, self.step, self.x = result, history.step[kept], history.x[kept]
         steps = f"{result.nit:,} step{'s' * (result.nit != 1)}"
         ending = "" if result.status == "step_limit" else f", {result.status.replace('_', ' ')}"
-        self.label = f"{style.literal(label, 50)}: {steps}{ending}"
+        self.label = f"{textwrap.fill(style.literal(label, 150), 45)}: {steps}{ending}"
 
     @cached_property
     def fun(self) -> Array:
@@ -58,16 +62,16 @@ class Trail:
     step: NDArray[np.int64]
     points: Array
     line: Line2D
+    dots: NDArray[np.intp]  # which of the points are marked
     head: Line2D | None = None
 
     def __post_init__(self) -> None:
-        self._dots = thinned(len(self.step), MOST_DOTS if self.head else 12)
         self.show_until(self.step[-1])
 
     def show_until(self, step: float) -> None:
         count = int(np.searchsorted(self.step, step, side="right"))
         _place(self.line, self.points[:, :count])
-        self.line.set_markevery(self._dots[self._dots < count].tolist())
+        self.line.set_markevery(self.dots[self.dots < count].tolist())
         if self.head:
             _place(self.head, self.points[:, count - 1 : count])
 
@@ -76,34 +80,40 @@ def _place(line: Any, points: Array) -> None:
     (line.set_data if len(points) == 2 else line.set_data_3d)(*points)
 
 
+def _spaced(points: Array, frame: Array, gap: float) -> NDArray[np.intp]:
+    """Which points to mark so that dots do not merge: the first in each cell of a grid."""
+    cells = np.floor((points.T - frame[0]) / (frame[1] - frame[0]) / gap)
+    return np.sort(np.unique(np.nan_to_num(cells), axis=0, return_index=True)[1])
+
+
 def draw_trails(
-    ax: Axes, paths: Sequence[Path], points: Sequence[Array], alone: str
+    ax: Axes, paths: Sequence[Path], points: Sequence[Array], frame: Array, alone: str
 ) -> list[Trail]:
     """Each path with its start and end marked, and a legend. One path has the colour `alone`."""
-    trails, empty = [], [[]] * (3 if ax.name == "3d" else 2)
-    mark: dict[str, Any] = {"linestyle": "", "markeredgecolor": style.INK, "zorder": 5}
+    if not paths:
+        return []
+    trails, empty, single = [], np.empty((len(frame[0]), 0)), len(paths) == 1
     for k, (path, along) in enumerate(zip(paths, points, strict=True)):
-        look = style.look(k) | ({"color": alone} if len(paths) == 1 else {})
-        edge = style.INK if look["color"] == "white" else "white"
-        (line,) = ax.plot(
-            *empty,
-            **look,
-            label=path.label,
-            linewidth=1.5,
-            markersize=4.5 if len(path.step) <= MOST_DOTS else 3,
-            markeredgewidth=0,
-            path_effects=[withStroke(linewidth=2.6, foreground=edge, alpha=0.7)],
-            zorder=4 - k / len(paths),
-        )
-        ax.plot(*along[:, :1], marker="s", markersize=9, color="white", gid="start", **mark)
-        fill = style.RED if len(paths) == 1 else look["color"]
-        (head,) = ax.plot(*empty, marker="*", markersize=15, color=fill, gid="end", **mark)
-        trails.append(Trail(path.step, along, line, head))
-    if paths:
-        keys = [
-            Line2D([], [], marker="s", markersize=8, color="white", label="start", **mark),
-            Line2D([], [], marker="*", markersize=12, color=fill, label="end", **mark),
-        ]
-        keys[1].set_color(fill if len(paths) == 1 else "white")
-        style.legend(ax, [*(trail.line for trail in trails), *keys])
+        # Later paths are thinner, so that one on top of another leaves both in view.
+        look: dict[str, Any] = style.look(k) | {
+            "linewidth": 1.2 + 0.45 * min(len(paths) - 1 - k, 5)
+        }
+        if single:
+            look["color"] = alone
+        if look["color"] == "white":
+            look["path_effects"] = [withStroke(linewidth=2, foreground=style.INK, alpha=0.6)]
+        (line,) = ax.plot(*empty, **look, label=path.label, ms=5, mew=0, zorder=4)
+        ax.plot(*along[:, :1], **_START, gid="start")
+        (head,) = ax.plot(*empty, **_END, color=style.RED if single else look["color"], gid="end")
+        dots = _spaced(along, frame, 0.018 if single else 0.06)
+        trails.append(Trail(path.step, along, line, dots, head))
+    seen = any(inside(along.T[-1:], frame)[0] for along in points)
+    start = Line2D([], [], **_START, label="start")
+    end = Line2D([], [], **_END, color=style.RED if single else "white")
+    end.set_label("end" if seen else "end (out of view)")
+    style.legend(ax, [*(trail.line for trail in trails), start, end])
     return trails
+
+
+def inside(points: Array, frame: Array) -> Any:
+    return ((frame[0] <= points) & (points <= frame[1])).all(axis=1)

@@ -14,7 +14,7 @@ from symgd.plots.trails import Path
 from symgd.variables import Bounds
 
 LARGEST = 1e150  # matplotlib's own arithmetic overflows on far larger numbers
-_RUNAWAY = ("diverged", "unbounded", "not_attained")
+RUNAWAY = ("diverged", "unbounded", "not_attained")
 
 
 def choose_window(formula: Formula, paths: Sequence[Path], bounds: Bounds | None) -> Array:
@@ -31,13 +31,20 @@ def choose_window(formula: Formula, paths: Sequence[Path], bounds: Bounds | None
     return np.array([low, np.where(low >= high, low + width, high)])
 
 
-def _landmarks(formula: Formula, starts: Iterable[Array], maximizing: bool) -> list[Array]:
+def landmarks(
+    formula: Formula,
+    starts: Iterable[Array],
+    maximizing: bool = False,
+    bounds: Bounds | None = None,
+) -> list[Array]:
     """The minima or maxima that a short search finds from each start."""
     ends = []
     for start in starts:
         with suppress(ValueError):
             search = maximize if maximizing else minimize
-            ends.append(search(formula, start, "trust-region", max_steps=60, progress=False))
+            ends.append(
+                search(formula, start, "trust-region", bounds=bounds, max_steps=60, progress=False)
+            )
     return [end.x for end in ends if end.status in ("converged", "stationary")]
 
 
@@ -47,7 +54,7 @@ def _around_landmarks(formula: Formula, box: Array) -> Array:
     except ValueError:
         raise ValueError(f"found no point where {formula} is defined; give bounds") from None
     starts += [-start for start in starts[:2]]
-    found = _landmarks(formula, starts, False) + _landmarks(formula, starts, True)
+    found = landmarks(formula, starts, False) + landmarks(formula, starts, True)
     points = np.array(found or [min(starts[:5], key=lambda x: np.abs(x).max()).round()])
     centre, half = (points.max(0) + points.min(0)) / 2, np.ptp(points, axis=0) / 2
     half = _balanced(np.maximum(1.7 * half, np.maximum(np.abs(centre), 2)))
@@ -69,13 +76,18 @@ def _around_paths(formula: Formula, paths: Sequence[Path]) -> Array:
             np.where(low - floor <= near, np.minimum(floor, low), low),
             np.where(ceiling - high <= near, np.maximum(ceiling, high), high),
         )
+    return padded(low, high, 1.15 if len(low) == 1 else 1.3, balance=True)
+
+
+def padded(low: Array, high: Array, factor: float, balance: bool = False) -> Array:
+    """A window `factor` times as wide as a box, with some width even where the box has none."""
     centre, half = (low + high) / 2, (high - low) / 2
     moved = half > 1e-9 * np.abs(centre)
     if not moved.any():
         half = np.maximum(np.abs(centre) / 2, 1)
     else:
         half = np.where(moved, half, np.maximum(half.max(), 1e-6 * np.abs(centre)))
-    half = _balanced(half) * (1.15 if len(half) == 1 else 1.3)
+    half = factor * (_balanced(half) if balance else half)
     return np.array([centre - half, centre + half])
 
 
@@ -83,8 +95,8 @@ def _worth_showing(path: Path) -> Array:
     """The points of a path that are not far out, and the minimum that it was heading for."""
     result, start = path.result, path.x[0]
     gain = (path.fun[-1] - path.fun[0]) * (1 if result.maximizing else -1)
-    astray = result.status in _RUNAWAY or not gain >= 0
-    goals = _landmarks(result.formula, [start if astray else result.x], result.maximizing)
+    astray = result.status in RUNAWAY or not gain >= 0
+    goals = landmarks(result.formula, [start if astray else result.x], result.maximizing)
     reach = np.abs((goals[0] if astray and goals else result.x) - start).max()
     if astray and not goals:
         reach = max(np.abs(start).max(), 1)
@@ -99,7 +111,7 @@ def _balanced(half: Array) -> Array:
     """Half-widths made alike, unless the variables seem to be in different units."""
     if len(half) == 1 or half.min() < half.max() / 30:
         return half
-    return np.maximum(half, np.array([half[1], 0.75 * half[0]]))
+    return np.array([half.max(), max(half[1], 0.75 * half[0])])
 
 
 def lattice(window: Array, count: int) -> Array:
@@ -137,10 +149,10 @@ def choose_levels(values: Array, maximizing: bool, count: int = 18) -> Array:
     shares = np.linspace(0, 1, count + 1) ** 1.7
     levels = np.unique(np.nanquantile(values, 1 - shares if maximizing else shares))
     if np.ptp(levels) <= 1e-12 * np.abs(levels).max():
-        return levels[0] + np.array([-1, 1]) * max(abs(levels[0]) / 10, 1)
+        return np.array(levels[0] + np.array([-1, 1]) * max(abs(levels[0]) / 10, 1))
     gaps = np.diff(levels)
     units = 10 ** np.floor(np.log10(np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 1.5))
     units = np.maximum(units, 1e-12 * np.abs(levels)).clip(1e-300)
     counts = levels / units
     rounded = np.r_[np.floor(counts[0]), counts[1:-1].round(), np.ceil(counts[-1])] * units
-    return np.unique(rounded)
+    return np.array(np.unique(rounded))
