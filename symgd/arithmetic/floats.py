@@ -14,6 +14,7 @@ from symgd.graph.tape import Arithmetic, Tape, evaluator
 
 Array: TypeAlias = NDArray[np.float64]
 EPSILON = 2.0**-52
+HIGHEST_ORDER = 100  # of polygamma
 
 # Ops that are Python's own operators, for any kind of single number.
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -56,9 +57,26 @@ def _array_power(base: Any, exponent: Any) -> Any:
     return np.power(base, exponent)
 
 
+def reflected(polygamma: Callable[..., Any], order: Any, x: Any) -> Any:
+    """Polygamma below zero. Libraries step up from x by ones, which from -1e12 takes hours."""
+    part, sign = x % 1, 1 - 2 * (order % 2)
+    periodic = polygamma(order, part) - sign * polygamma(order, 1 - part)
+    return periodic + sign * polygamma(order, 1 - x)
+
+
+def _array_polygamma(order: Any, x: Any) -> Any:
+    polygamma = _special("polygamma")
+    x = np.where((order >= 0) & (order <= HIGHEST_ORDER) & (order % 1 == 0), x, np.nan)
+    values = polygamma(order, np.maximum(x, -0.5))
+    if (x < -0.5).any():
+        return np.where(x < -0.5, reflected(polygamma, order, np.minimum(x, -0.5)), values)
+    return values
+
+
 _CONSTANTS: dict[str, Callable[..., Any]] = {"pi": lambda: math.pi, "undefined": lambda: math.nan}
 _ARRAY: dict[str, Callable[..., Any]] = _CONSTANTS | {
     "pow": _array_power,
+    "polygamma": _array_polygamma,
     "loggamma": lambda x: np.where(x >= 0, _special("gammaln")(x), np.nan),
 }
 _SCALAR: dict[str, Callable[..., Any]] = (

@@ -14,12 +14,18 @@ from symgd.graph import ops
 from symgd.graph.nodes import (
     ADD,
     DIV,
+    EQUAL,
+    LOG,
     LONGEST_FOLD,
     MUL,
     NEG,
     NUMBER,
+    ONE,
+    POW,
     SUB,
     SYMBOL,
+    WHERE,
+    ZERO,
     Node,
     Op,
     walk,
@@ -56,6 +62,8 @@ def to_sympy(roots: Sequence[Node], symbols: Mapping[str, Any] = {}) -> list[Any
                 expr = _symbol(node.data, symbols)
             elif node in inner:
                 continue
+            elif node.op is LOG and _is_guarded_base(node.args[0]):
+                expr = sympy.log(exprs[node.args[0].args[2]])
             elif node.op in _CHAINS:
                 expr = _chain(node, exprs)
             else:
@@ -65,6 +73,14 @@ def to_sympy(roots: Sequence[Node], symbols: Mapping[str, Any] = {}) -> list[Any
     except RecursionError:
         raise ValueError("the formula is nested too deeply for sympy") from None
     return [exprs[root] for root in roots]
+
+
+def _is_guarded_base(node: Node) -> bool:
+    """Whether this is the base in the slope a^b log(a), kept from 0 only for the sake of floats."""
+    if node.op is not WHERE or node.args[1] is not ONE or node.args[0].op is not EQUAL:
+        return False
+    power, other = node.args[0].args
+    return other is ZERO and power.op is POW and power.args[0] is node.args[2]
 
 
 def _joins(node: Node, arg: Node) -> bool:
@@ -299,9 +315,7 @@ def _jax_function(op: Op) -> Callable[..., Any] | None:
     in_numpy = np.errstate(all="ignore")(implementation(op, ARRAYS))
 
     def call_back(*args: Any) -> Any:
-        shape = jax.ShapeDtypeStruct(
-            jnp.broadcast_shapes(*map(jnp.shape, args)), jnp.result_type(*args)
-        )
+        shape = jax.eval_shape(lambda *values: sum(values), *args)
 
         def compute(*values: Any) -> Any:
             return np.asarray(in_numpy(*[np.asarray(v, float) for v in values]), shape.dtype)

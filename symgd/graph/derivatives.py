@@ -13,7 +13,7 @@ from symgd.graph.nodes import (
     as_node,
     walk,
 )
-from symgd.graph.ops import ABS
+from symgd.graph.ops import ABS, PI
 
 # The shares of an adjoint, by the condition under which each counts. None is "always".
 Shares = dict[Node | None, Node]
@@ -84,8 +84,8 @@ def rounding_error(root: Node, inputs: Sequence[Node]) -> Node:
                 slope = as_node(partial(node, *node.args))
                 size = ONE if slope is ONE or slope is MINUS_ONE else ABS(slope)
                 shares[when] = shares.get(when, ZERO) + size * errors[arg]
-        exact = node.op is NEG or not any(node.op.partials)
+        exact = node.op is NEG or not (any(node.op.partials) or node.op is PI)
         if node.op is NUMBER:
-            exact = node.data.denominator.bit_count() == 1
+            exact = abs(node.data) < 2**1023 and float(node.data) == node.data
         errors[node] = _masked_sum(shares) + (ZERO if exact else ABS(node))
     return errors[root]

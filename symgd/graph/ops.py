@@ -4,6 +4,7 @@ from fractions import Fraction
 from math import inf
 
 from symgd.graph.nodes import (
+    ADD,
     EQUAL,
     HALF,
     LOG,
@@ -75,7 +76,8 @@ ACOS = define("acos", lambda y, x: -1 / SQRT(1 - x**2), domain=(-1, 1), trend=-1
 ATAN = define("atan", lambda y, x: 1 / (1 + x**2), trend=1)
 ASEC = define("asec", lambda y, x: 1 / (ABS(x) * SQRT(x**2 - 1)), definition=lambda x: ACOS(1 / x))
 ACSC = define("acsc", lambda y, x: -1 / (ABS(x) * SQRT(x**2 - 1)), definition=lambda x: ASIN(1 / x))
-ACOT = define("acot", lambda y, x: -1 / (1 + x**2), definition=lambda x: ATAN(1 / x))
+# Adding 0 turns -0 into 0.
+ACOT = define("acot", lambda y, x: -1 / (1 + x**2), definition=lambda x: ATAN(1 / ADD(x, 0)))
 ATAN2 = define("atan2", lambda y, a, b: b / (a**2 + b**2), lambda y, a, b: -a / (a**2 + b**2))
 
 # Hyperbolic functions

@@ -1,6 +1,7 @@
 """Rewrites that keep a formula's value and domain, and lose fewer digits in floats."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 from symgd.graph import ops
 from symgd.graph.nodes import (
@@ -8,10 +9,13 @@ from symgd.graph.nodes import (
     DIV,
     HALF,
     LOG,
+    MUL,
     NEG,
+    NUMBER,
     ONE,
     POW,
     SUB,
+    ZERO,
     Node,
     fold,
     rebuild,
@@ -35,9 +39,16 @@ def _stable(node: Node, args: tuple[Node, ...]) -> Node:
     if op is SUB and a is ONE and b.op in _COMPLEMENTS:
         return _COMPLEMENTS[b.op](*b.args)
     if op is DIV and (rest := _beside_one(b)) is not None and rest.op is ops.EXP:
-        return ops.SIGMOID(*rest.args) if a is rest else a * ops.SIGMOID(-rest.args[0])
+        share = ops.SIGMOID(rest.args[0] if a is rest else -rest.args[0])
+        return share if a is rest or a is ONE else MUL(a, share)
+    if (op is MUL or op is DIV) and a.op is b.op is ops.EXP:  # one of them may underflow
+        return ops.EXP((ADD if op is MUL else SUB)(*a.args, *b.args))
+    if op is ops.ATAN2:  # adding 0 turns -0, which would mean -pi, into 0
+        return op(*[ADD(arg, ZERO) if arg.args else arg for arg in args])
     if op is POW and b is HALF:
         return ops.SQRT(a)
+    if op is POW and (b is ZERO or a is ONE):  # in C these are 1 even where the rest is undefined
+        return ADD(MUL(ZERO, a if b is ZERO else b), ONE)
     return rebuild(node, args)
 
 
@@ -51,22 +62,26 @@ _COMPLEMENTS = {
 
 
 def _stable_log(x: Node) -> Node:
-    if x.op is ops.EXP:
-        return x.args[0]
     if x.op is ops.SIGMOID:
         return -ops.SOFTPLUS(-x.args[0])
     if (rest := _beside_one(x)) is not None:
         return ops.SOFTPLUS(*rest.args) if rest.op is ops.EXP else ops.LOG1P(rest)
     exponents, head = [], x
-    while head.op is ADD and head.args[1].op is ops.EXP:
-        exponents.append(head.args[1].args[0])
+    while head.op is ADD and (exponent := _exponent(head.args[1])) is not None:
+        exponents.append(exponent)
         head = head.args[0]
-    if head.op is not ops.EXP:
+    if (first := _exponent(head)) is None:
         return LOG(x)
-    total = head.args[0]
-    for exponent in reversed(exponents):
-        total = ops.LOGADDEXP(total, exponent)
-    return total
+    return reduce(ops.LOGADDEXP, reversed(exponents), first)
+
+
+def _exponent(term: Node) -> Node | None:
+    """The logarithm of exp(u), or of a positive number times it."""
+    if term.op is MUL and term.args[1].op is ops.EXP:
+        weight, power = term.args
+        positive = weight.op is NUMBER and weight.data > 0
+        return ADD(power.args[0], LOG(weight)) if positive else None
+    return term.args[0] if term.op is ops.EXP else None
 
 
 def _beside_one(node: Node) -> Node | None:

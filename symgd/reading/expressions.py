@@ -15,6 +15,7 @@ from symgd.graph.nodes import (
     EQUAL,
     LESS,
     LESS_EQUAL,
+    LOG,
     MUL,
     NEG,
     NOT,
@@ -54,7 +55,7 @@ _FORMS: dict[str, Callable[..., Node]] = {
     "Cbrt": ops.CBRT,
     "Max": lambda *args: reduce(ops.MAX, args),
     "Min": lambda *args: reduce(ops.MIN, args),
-    "log": lambda x, base=None: ops.LOG(x) if base is None else DIV(ops.LOG(x), ops.LOG(base)),
+    "log": lambda x, base=None: LOG(x) if base is None else DIV(LOG(x), LOG(base)),
     "Heaviside": lambda x, middle: WHERE(EQUAL(x, 0), middle, ops.MAX(ops.SIGN(x), 0)),
     "DiracDelta": lambda x, order=None: WHERE(abs(x) > 0, 0, ops.UNDEFINED()),
     "KroneckerDelta": lambda i, j: WHERE(EQUAL(i, j), 1, 0),
@@ -176,7 +177,7 @@ class _Lowering:
         if expr.is_Add or expr.is_Mul:
             return _add(args) if expr.is_Add else _multiply(args)
         if expr.is_Pow:
-            return _power(*args, ratio=expr.exp.is_Rational)
+            return _power(args[0], args[1], ratio=expr.exp.is_Rational)
         if isinstance(expr, sympy.Symbol | sympy.IndexedBase | sympy.Idx):
             return self.variable(expr)
         if isinstance(expr, sympy.core.function.AppliedUndef):

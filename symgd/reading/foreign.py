@@ -26,7 +26,7 @@ class ForeignOp(Op):
 
 
 def foreign_op(expr: Any) -> Op:
-    """The op of an applied sympy function. Its arguments are those of `expr`, with tuples opened."""
+    """The op of an applied sympy function. It takes the same arguments, with tuples opened."""
     import sympy
 
     places = count()

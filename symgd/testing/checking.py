@@ -1,6 +1,7 @@
 """`check_gradient`: claimed derivatives against finite differences, at many points."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -34,7 +35,7 @@ def check_gradient(
 
     `f` is a formula or a callable on a vector. `gradient` is a callable, or one formula for each
     variable in a list or a mapping; without it, symgd's own is checked. `hessian` is a callable,
-    rows of formulas, or True for symgd's own. `n` is the number of variables, if nothing else tells.
+    rows of formulas, or True for symgd's own. `n` is the number of variables, if need be.
 
     Points are drawn across scales, inside `bounds` and the domain of `f`. With `at`, which is one
     point or a list of them, the check keeps to those points and others within a tenth of them.
@@ -58,26 +59,34 @@ class Inspection:
         self.layout, chain = subjects(f, gradient, hessian, at, bounds, n)
         self.function, self.low, self.high = chain[0], *self.layout.bounds(bounds)
         self.asked = [] if at is None else _given_points(at, self.layout, self.low, self.high)
-        wanted = 48 if self.layout.size <= 4 else 18
+        wanted = 55 if self.layout.size <= 4 else 22 if self.layout.size <= _ONE_BY_ONE else 11
+        self._levels: Counter[float] = Counter()
         if self.asked:
-            wanted = len(self.asked) + 6
-            self.points = around(self.asked, self.inside, self.low, self.high, wanted)
+            self.points = [x for x in self.asked if self.inside(x)]
+            self.points += around(self.asked, self.inside, self.low, self.high, 6)
         else:
-            self.points = scattered(self.inside, self.low, self.high, wanted)
+            self.points = scattered(self._is_new, self.low, self.high, wanted)
         self.claims = self._claims(chain) if self.points else []
-        self.best: dict[tuple[str, int, int], float] = {}  # accuracy, by role, row and column
+        # The best accuracy by role, row and column: where the claim was 0, and where it was not.
+        self.flat: dict[tuple[str, int, int], float] = {}
+        self.sloping: dict[tuple[str, int, int], float] = {}
         self.agreeing = 0
 
     def inside(self, x: Array) -> bool:
         return bool(np.isfinite(self.function(x)))
 
+    def _is_new(self, x: Array) -> bool:
+        """Whether `x` is inside, and not on a plateau that already has its share of the points."""
+        value = float(self.function(x))
+        self._levels[value] += 1
+        return math.isfinite(value) and self._levels[value] <= 6
+
     def _claims(self, chain: Sequence[Subject]) -> list[Claim]:
         n, typical = self.layout.size, {}
         for subject in chain:
-            values = np.array([subject(x) for x in self.points[: 18 if n <= 300 else 5]])
+            values = np.array([subject(x) for x in self.points[: 22 if n <= 300 else 5]])
             subject.notice_precision(values)
-            sizes = np.ma.masked_equal(abs(np.nan_to_num(values, posinf=0, neginf=0)), 0)
-            typical[subject.role] = np.ma.filled(np.ma.median(sizes, axis=0), 0)
+            typical[subject.role] = _typical(values)
         return [
             Claim(lower, upper, self.low, self.high, np.ones(1), typical[upper.role].reshape(-1, n))
             for lower, upper in pairwise(chain)
@@ -101,21 +110,31 @@ class Inspection:
 
     def failure(self, whole: Claim, x: Array, asked: bool = False) -> Failure | None:
         """An entry of the claim that is wrong at `x`. Those that are confirmed are recorded."""
-        accuracies = []
+        agrees = False
         for claim, row, column, found in self._comparisons(whole, x):
             key = (claim.derivative.role, row, column)
-            accuracies.append(math.inf if found is None else found.accuracy)
-            self.best[key] = min(self.best.get(key, math.inf), accuracies[-1])
-            if found is None or not found.wrong:
-                continue
-            # Far out, code that is right still overflows, and not all code says when it has.
-            if not math.isfinite(found.claimed) and not asked and abs(x).max() > 20:
-                continue
-            if failure := isolate(claim, found):
-                return failure
-            self.best[key[0], _BLENDED, -2] = math.inf  # wrong in sum, though in no one entry
-        self.agreeing += whole is self.claims[0] and min(accuracies, default=1) <= DECISIVE
+            accuracy = math.inf if found is None else found.accuracy
+            record = self.sloping if found and 0 < abs(found.claimed) < math.inf else self.flat
+            record[key] = min(record.get(key, math.inf), accuracy)
+            agrees |= accuracy <= DECISIVE
+            if found and found.wrong and (asked or not self._may_be_floats(claim, found)):
+                if failure := isolate(claim, found):
+                    return failure
+                self.sloping[key[0], _BLENDED, -2] = math.inf  # wrong in sum, in no one entry
+        self.agreeing += agrees and whole is self.claims[0]
         return None
+
+    def _may_be_floats(self, claim: Claim, found: Comparison) -> bool:
+        """Whether a failure is of a kind that right code shows too, far from plain numbers."""
+        sizes = abs(found.point[found.point != 0])
+        tiny, large = (sizes < 1e-5).any(), (sizes > 20).any()
+        if not math.isfinite(found.claimed):
+            return bool(tiny or large)  # not all code says when it has overflowed
+        if tiny and found.error > 1e-7 * abs(found.measured):
+            return True
+        # The treads of a staircase can be too narrow there for floats to tell it from a ramp.
+        is_ramp = found.step and found.error < abs(found.measured)
+        return bool((tiny or large) and is_ramp and claim.jumps(self.points[0], found.direction))
 
     def _comparisons(
         self, whole: Claim, x: Array
@@ -135,14 +154,21 @@ class Inspection:
             claim = replace(whole, weights=_levelled(whole.typical @ abs(x), rng))
         slopes = claim.slopes(x)
         lengths = scales(x, self.low, self.high) * ((self.low < x) & (x < self.high))
-        # The second direction lets a small component count for as much as a large one.
-        for sizes in (np.ones(n), abs(slopes) * lengths):
-            direction = lengths * _levelled(sizes, rng)
-            yield claim, _BLENDED, _BLENDED, claim.compare(x, direction, slopes)
+        # A small component is lost among large ones, so it also gets more weight, and less company.
+        directions = [_levelled(sizes, rng) for sizes in (np.ones(n), abs(slopes) * lengths)]
+        typical = abs(claim.weights) @ claim.typical
+        if typical.min() < 1e-3 * typical.max():
+            weakest = (
+                np.argsort(typical + rng.random(n) * 1e-300).argsort() < n ** rng.random() ** 2
+            )
+            directions.append(directions[0] * weakest)
+        for direction in directions:
+            yield claim, _BLENDED, _BLENDED, claim.compare(x, lengths * direction, slopes)
 
     def _summary(self) -> Verdict:
-        doubtful = [key for key, accuracy in self.best.items() if accuracy > DECISIVE]
-        if not self.best:
+        best = self.flat | self.sloping
+        doubtful = [key for key, accuracy in best.items() if accuracy > DECISIVE]
+        if not best:
             return Verdict(None, "the bounds leave no variable room to move")
         if doubtful:
             raised = self.claims[0].derivative.raised or self.claims[-1].derivative.raised
@@ -153,9 +179,11 @@ class Inspection:
                 f"{len(self.points)} points tried: "
                 + (f"yours raised {raised}" if raised else f"{cause}; try other points with `at`"),
             )
-        digits = min(15, math.floor(-math.log10(max(*self.best.values(), 1e-15))))
+        if not self.sloping:
+            return Verdict(True, f"f is flat and the gradient is 0 at {self.agreeing} points tried")
+        digits = min(15, math.floor(-math.log10(max(*best.values(), 1e-15))))
         what = "gradient agrees" if len(self.claims) == 1 else "gradient and the Hessian agree"
-        blended = any(column == _BLENDED for _, _, column in self.best)
+        blended = any(column == _BLENDED for _, _, column in best)
         return Verdict(
             True,
             f"the {what} with finite differences at {self.agreeing} points, "
@@ -172,12 +200,19 @@ class Inspection:
         return f"the Hessian's entry for ({self.layout.name(row)}, {self.layout.name(column)})"
 
 
+def _typical(values: Array) -> Array:
+    """The median size of the values along the first axis that are finite and not 0."""
+    sizes = np.sort(abs(np.nan_to_num(values, posinf=0, neginf=0)), axis=0)
+    middle = len(sizes) - 1 - np.count_nonzero(sizes, axis=0, keepdims=True) // 2
+    return np.asarray(np.take_along_axis(sizes, middle, axis=0)[0])
+
+
 def _levelled(sizes: Array, rng: np.random.Generator) -> Array:
     """Random weights of at most 1 that bring `sizes` to about the same level."""
     usable = np.isfinite(sizes) & (sizes > 0)
     level = sizes[usable].min() if usable.any() else 1.0
     weights = np.maximum(level / np.where(usable, sizes, level), 1e-6)
-    return weights * rng.uniform(0.5, 1, len(sizes)) * rng.choice([-1, 1], len(sizes))
+    return np.asarray(weights * rng.uniform(0.5, 1, len(sizes)) * rng.choice([-1, 1], len(sizes)))
 
 
 def _given_points(at: Any, layout: Layout, low: Array, high: Array) -> list[Array]:

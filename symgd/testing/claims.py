@@ -13,6 +13,7 @@ from symgd.testing.subjects import Subject
 
 DECISIVE = 0.01  # differences with a larger relative error confirm nothing
 _DIGITS, _MORE_DIGITS = 60, 400
+_CODE_ROUNDING = 1e-9  # relative; right code that is not written with care loses this much
 _FARTHEST = 1000  # the widest step, in units of a coordinate or of 1
 
 
@@ -56,18 +57,29 @@ class Claim:
     typical: Array  # the usual size of each entry of the derivative
 
     def value(self, x: Array) -> float:
-        return float(self._weigh(self.function(x).ravel()))
+        return float(self.weigh(self.function(x).ravel()))
 
     def slopes(self, x: Array) -> Array:
-        return self._weigh(self.derivative(x).reshape(len(self.weights), -1))
+        return self.weigh(self.derivative(x).reshape(len(self.weights), -1))
 
-    def _weigh(self, rows: Array) -> Array:
+    def weigh(self, rows: Array) -> Array:
         used = self.weights != 0  # a NaN in another row is no concern of this claim
-        return self.weights[used] @ rows[used]
+        return np.asarray(self.weights[used] @ rows[used])
 
     def axis(self, x: Array, k: int) -> Array:
         """The direction of one variable, as long as its scale."""
         return np.where(np.arange(len(x)) == k, scales(x, self.low, self.high), 0)
+
+    def jumps(self, x: Array, direction: Array) -> bool:
+        """Whether the function has a plain jump near `x`, in the variables of `direction`."""
+        move = np.where(direction != 0, scales(x, self.low, self.high), 0)
+
+        def line(t: float) -> float:
+            return self.value(np.clip(x + t * move, self.low, self.high))
+
+        with np.errstate(all="ignore"):
+            size = abs(line(0.0)) + abs(line(0.9) - line(-0.9))
+            return 1e-3 * size < jump(line, 0.9, 1e-3 * size) < 100 * size
 
     def compare(self, x: Array, direction: Array, slopes: Array | None = None) -> Comparison | None:
         """Test the claim at `x`; None if no difference can be taken. `slopes` saves a call."""
@@ -103,9 +115,9 @@ class _Trial:
         return float(slopes[self.moving] @ self.direction[self.moving])
 
     def beside(self, slope: Slope) -> Comparison:
-        error = slope.error + self.slack + 1e-300
+        error = float(slope.error + self.slack + 1e-300)
         return Comparison(
-            self.x, self.direction, self.claimed, slope.value, error, self.size, slope.step
+            self.x, self.direction, self.claimed, float(slope.value), error, self.size, slope.step
         )
 
     def run(self) -> Comparison | None:
@@ -138,21 +150,24 @@ class _Trial:
     def in_floats(self) -> Comparison | None:
         epsilon = self.claim.function.epsilon
         ladder = Ladder(self.value, self.reach, epsilon * self.sensitivity, epsilon)
-        slope = ladder.glance()
-        if slope and (found := self.beside(slope)).accuracy < 10 * math.sqrt(epsilon):
+        slope = ladder.glance() if self.claimed else None
+        if slope and (found := self.beside(slope)).accuracy < min(100 * math.sqrt(epsilon), 3e-3):
             return found
         # A tall jump is part of the function, not of its rounding.
         span = self.typical * max(1, self.reach / _FARTHEST)
-        tallest = max(1e-3 * max(abs(ladder.line(0.0)), span), 1000 * epsilon)
+        share = max(1e-3, 100 * math.sqrt(epsilon))
+        tallest = max(share * max(abs(ladder.line(0.0)), span), 1000 * epsilon)
         for _ in range(4):
-            if (slope := ladder.climb()) is None:
+            if (slope := ladder.climb(tallest)) is None:
                 return None
             found = self.beside(slope)
             if not found.wrong or not math.isfinite(self.claimed):
                 return found
             height = jump(ladder.line, slope.widest, 1e-3 * found.gap * slope.step)
-            if not ladder.noise < height <= tallest:
+            if height <= ladder.noise:
                 return found
+            if height > tallest:  # though away from plain numbers, rounding makes tall ones too
+                return found if (abs(np.log10(abs(self.x[self.moving]))) <= 0.5).all() else None
             ladder.noise = height
         return None
 
@@ -160,13 +175,15 @@ class _Trial:
         """How much of the gap may be rounding in the claim, or detail too fine for the steps."""
         excuse = 64 * self.epsilon * self.typical
         if found.step:
-            excuse += roughness(self.slope, found.step)
+            excuse += sum(roughness(self.slope, share * found.step) for share in (1, 0.71))
         if tape := self.claim.derivative.tape:
             values = np.array([float(v) for v in precisely(tape, _MORE_DIGITS)(self.x.tolist())])
-            slopes = self.claim._weigh(values.reshape(len(self.claim.weights), -1))
+            slopes = self.claim.weigh(values.reshape(len(self.claim.weights), -1))
             lost = abs(slopes[self.moving] @ self.direction[self.moving] - self.claimed)
             return float(excuse + (2 * lost if math.isfinite(lost) else 0))
         near = min(self.reach / RATIO**3, 16 * self.epsilon)
         shifted = abs(self.slope(near) - self.slope(-near))
         steps = jump(self.slope, min(self.reach, 0.01), 0.01 * found.gap)
-        return excuse + SAFETY * (shifted + steps)
+        if not found.step:  # mpmath sees slopes that are lost in the rounding of f, and of its code
+            excuse += 64 * self.epsilon * abs(self.value(0.0))
+        return excuse + _CODE_ROUNDING * self.size + SAFETY * (shifted + steps)

@@ -18,12 +18,13 @@ Line = Callable[[float], float]
 RATIO = 2.3179  # no simple fraction, so that the rungs do not all fall in step with a wave
 SAFETY = 4.0
 _RUNGS = RATIO ** np.arange(4)
+_UNEVEN = np.linspace(0, 1, 18) ** 1.2  # on an even grid, a staircase can pass for a line
 
 
 def _weights_at_zero(*powers: int) -> Array:
     """Weights that give the constant term of a polynomial from its values at the widest rungs."""
     skipped = len(_RUNGS) - len(powers)
-    return np.r_[np.zeros(skipped), np.linalg.inv(_RUNGS[skipped:, None] ** powers)[0]]
+    return np.pad(np.linalg.inv(_RUNGS[skipped:, None] ** powers)[0], (skipped, 0))
 
 
 _FINE = _weights_at_zero(0, 2, 4, 6)
@@ -66,13 +67,14 @@ class Ladder:
         step = self.steps[k]
         return Slope(value, SAFETY * (disagreement + rounding / step), step, step * _RUNGS[-1])
 
-    def climb(self) -> Slope | None:
+    def climb(self, tallest: float) -> Slope | None:
         """The best slope, from steps that widen until the shape shows above the noise.
 
-        Starting small, it cannot step over a narrow feature. The smallest steps measure the noise.
+        Starting small, it cannot step over a narrow feature. The smallest steps measure the noise;
+        if that is above `tallest`, it is a jump or a pole, and there is no slope.
         """
         lowest = [self.window(k)[1] * self.steps[k] for k in range(min(self.windows, 4))]
-        if not lowest or not np.isfinite(lowest).all():
+        if not lowest or not np.max(lowest) <= tallest:
             return None
         best, measured = None, max(lowest)
         for k, step in enumerate(self.steps[: self.windows]):
@@ -103,12 +105,14 @@ def jump(line: Line, reach: float, least: float) -> float:
     """
     low, high, height = -reach, reach, 0.0
     for _ in range(24):
-        places = np.linspace(low, high, 18)
+        places = low + (high - low) * _UNEVEN
         rises = np.diff([line(t) for t in places.tolist()])
         finite = np.isfinite(rises)
         if not finite.any():
             return 0.0
-        surprises = np.where(finite, abs(rises - np.median(rises[finite])), 0)
+        widths = np.diff(_UNEVEN)
+        rate = np.median((rises / widths)[finite])
+        surprises = np.where(finite, abs(rises - rate * widths), 0)
         k = int(surprises.argmax())
         # With its neighbours, since the odd one out may be the stretch that has no jump.
         low, high = places[max(k - 1, 0)], places[min(k + 2, len(rises))]

@@ -51,7 +51,7 @@ def isolate(claim: Claim, found: Comparison) -> Failure | None:
             trials = [(replace(claim, weights=w), found.direction) for w in _halves(claim.weights)]
         else:
             return Failure(claim, int(columns[0]), found)
-        for claim, direction in trials:  # noqa: B020
+        for claim, direction in trials:
             if (narrower := claim.compare(found.point, direction)) and narrower.wrong:
                 found = narrower
                 break
@@ -121,7 +121,7 @@ def _show_measured(value: float, error: float, digits: int) -> str:
 
 def _per_unit(found: Comparison) -> tuple[float, float, float]:
     length = float(found.direction.sum())
-    return found.claimed / length, float(found.measured) / length, float(found.error) / length
+    return found.claimed / length, found.measured / length, found.error / abs(length)
 
 
 def _pattern(failure: Failure, points: Sequence[Array], layout: Layout) -> tuple[str, str]:
@@ -141,7 +141,8 @@ def _pattern(failure: Failure, points: Sequence[Array], layout: Layout) -> tuple
     if (abs(claimed + true) <= error).all():
         return "sign", "yours is -1 times the true one"
     rows = np.array([failure.claim.slopes(found.point) for found in seen])
-    for k in np.flatnonzero((abs(rows - true[:, None]) <= error[:, None]).all(axis=0))[:1]:
+    matching = (abs(rows - true[:, None]) <= error[:, None]).all(axis=0) & (abs(true) > error).any()
+    for k in np.flatnonzero(matching)[:1]:
         return "swapped", f"components swapped, as the true one is yours for {layout.name(int(k))}"
     if (abs(true) > error).any():
         best = int(np.argmax(abs(true) / error))

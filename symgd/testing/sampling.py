@@ -10,6 +10,7 @@ from symgd.arithmetic.floats import Array
 _TRIES = 3000
 # The powers of ten that coordinates are drawn between, by turns. Plain ones come first, and most.
 _DECADES = [(-0.5, 0.5), (-1, 1), (0, 1.5), (-2, 0), (-2, 2), (1, 3), (-4, -1), (-4, 4), (3, 6)]
+_DECADES += [(-0.5, 1), (-12, -6)]
 
 
 def scattered(inside: Callable[[Array], bool], low: Array, high: Array, wanted: int) -> list[Array]:
@@ -18,15 +19,15 @@ def scattered(inside: Callable[[Array], bool], low: Array, high: Array, wanted: 
     for x in islice(candidates(low, high), _TRIES):
         if inside(x) and len(found := [*found, x]) == wanted:
             return found
-    return around(found, inside, low, high, wanted)  # a small domain
+    return found + around(found, inside, low, high, wanted - len(found))  # a small domain
 
 
 def around(
     centres: Sequence[Array], inside: Callable[[Array], bool], low: Array, high: Array, wanted: int
 ) -> list[Array]:
-    """Those of `centres` that are inside, then points within a tenth of them, up to `wanted`."""
+    """Up to `wanted` points that are inside, and within a tenth of one of the `centres`."""
     rng = np.random.default_rng(0)
-    found = [x for x in centres if inside(x)]
+    found: list[Array] = []
     for k in range(20 * wanted if centres else 0):
         if len(found) >= wanted:
             break
@@ -53,7 +54,7 @@ def candidates(low: Array, high: Array) -> Iterator[Array]:
         if k > 200 and k % 2:  # the domain is hard to find: try far-off units too
             sizes *= 10 ** rng.uniform(-20, 20)
         # Domains often want every coordinate positive, or all in order, or a small sum.
-        x = sizes * [1, rng.choice([-1, 1], n), -1, rng.choice([-1, 1], n)][k % 4]
+        x = sizes * (rng.choice([-1, 1], n) if k % 2 else 1 - k % 4)
         if k > 50 and k % 5 == 0:
             x = np.sort(x)[:: rng.choice([-1, 1])] / rng.choice([1, n])
         yield _within(x, low, high, rng)

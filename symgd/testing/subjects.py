@@ -47,9 +47,9 @@ class Subject:
         except (TypeError, ValueError):
             numbers = None
         if numbers is None or numbers.size != np.prod(self.shape):
-            size = " by ".join(map(str, self.shape))
+            size, many = " by ".join(map(str, self.shape)), np.prod(self.shape) > 1
             raise ValueError(
-                f"{self.role} must return {f'{size} numbers' if self.shape else 'one number'}, "
+                f"{self.role} must return {f'{size} numbers' if many else 'one number'}, "
                 f"not {shorten(repr(result), 60)}"
             )
         if values.dtype.kind == "f":
