@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
@@ -12,13 +13,12 @@ from symgd.fitting.model import Model
 from symgd.fitting.starts import find_starts, linear_parameters
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
-from symgd.methods.choosing import choose
-from symgd.optimize import Options, solve
-from symgd.result import Result
+from symgd.methods.descent import descend
+from symgd.optimize import Options, pose
 from symgd.variables import Bounds, Point
 
 SAMPLE = 1 << 14  # rows
-_STEPS = 200
+_STEPS = 100
 # With this many standard deviations, Huber's loss is 95% as precise as squares on normal errors.
 _HUBER_WIDTH, _MEDIAN_SIZE = 1.345, 0.6745
 
@@ -35,12 +35,12 @@ class Rehearsal:
     def sample(self) -> Model:
         return self.model.sample(SAMPLE)
 
-    def run(self, body: Node, x: Array) -> Result:
-        return self._solve(summed(body, self.sample), x)
-
-    def _solve(self, formula: Formula, x: Array) -> Result:
-        options = Options(max_steps=_STEPS, history=False, progress=False)
-        return solve(formula, x, choose("auto", {}), self.bounds, options)
+    def descended(self, formula: Formula, x: Array) -> tuple[Array, bool]:
+        """The end of a short descent, and whether it came to rest. No verdict is sought."""
+        problem, x, _ = pose(formula, x, self.bounds, Options())
+        squares = problem.objective.linearize is not None
+        points = [x, *islice(descend(problem, x, squares), _STEPS)]
+        return points[-1], len(points) <= _STEPS
 
     def start(self, x0: Point | None, from_zero: bool, robust: bool) -> tuple[Array, bool]:
         """The start, and whether any of it was searched for.
@@ -62,20 +62,12 @@ class Rehearsal:
         low, high = np.where(missing, low, held), np.where(missing, high, held)
         starts = np.where(missing, find_starts(model, low, high, self.seed, robust), given)
         if model.left is None and missing.all():
-            return min(starts, key=lambda x: self._reached(model.right, x)), True
+            return min(starts, key=partial(self._reached, summed(model.right, self.sample))), True
         return starts[0], True
 
-    def _reached(self, body: Node, x: Array) -> float:
-        try:
-            result = self.run(body, x)
-        except ValueError:  # undefined on a row that the search for starts did not see
-            return math.inf
-        return result.fun - 1e-9 * abs(result.fun) * result.success
-
-    def nearer(self, body: Node, x: Array) -> Array:
-        """The minimum on the sample, if there is one."""
-        result = self.run(body, x)
-        return result.x if result.success else x
+    def _reached(self, formula: Formula, x: Array) -> float:
+        defined = math.isfinite(formula.objective.value(x))  # the search saw fewer rows
+        return formula.objective.value(self.descended(formula, x)[0]) if defined else math.inf
 
     def shortcut(self, body: Node, whole: Formula, x: Array) -> Array | None:
         """A point from which few passes over all rows are needed, if the sample can show one."""
@@ -86,8 +78,8 @@ class Rehearsal:
         seen, expected = part.objective.hessian(x).diagonal(), share * hessian.diagonal()
         if not (math.isfinite(value) and np.allclose(seen, expected, rtol=0.5, atol=0)):
             return None
-        result = self._solve(part, x)
-        return result.x if result.success and whole.objective.value(result.x) < value else None
+        nearer, rested = self.descended(part, x)
+        return nearer if rested and whole.objective.value(nearer) < value else None
 
     def huber(self, x: Array) -> tuple[float, Array]:
         """A threshold that suits the scatter of the residuals, and the fit with that scatter."""
@@ -102,5 +94,5 @@ class Rehearsal:
             delta = float(f"{delta:.3g}") or 1.0
             if abs(delta - before) < 0.02 * delta:
                 break
-            x = self.nearer(row_loss(self.model, "huber", delta), x)
+            x, _ = self.descended(summed(row_loss(self.model, "huber", delta), self.sample), x)
         return delta, x

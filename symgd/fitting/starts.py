@@ -57,8 +57,16 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
         raise ValueError("no start was found at which the loss is finite; give x0")
     if model.left is None or not unknown:
         return _best(tried, losses, 4)
-    for kept, steps in _HEATS:
-        tried, losses = search.improved(_best(tried, losses, kept), steps)
+    tried, losses = search.raced(tried, losses)
+    # Guessing every peak at once is unlikely, so the best point has a part of it guessed again.
+    random = np.random.default_rng(seed)
+    for _ in range(unknown if unknown > 3 else 0):
+        again = random.random(points.shape) < 2 / unknown
+        mutants = np.where(again, points, tried[losses.argmin()])
+        lowest, (new, new_losses) = losses.min(), search.raced(*search.projected(mutants))
+        if not new_losses.min(initial=np.inf) < 0.99 * lowest:
+            break
+        tried, losses = new, new_losses
     finalists = np.vstack([search.plainest(tried, losses), _best(tried, losses, 6)[1:]])
     if pool.rows == search.model.rows:
         return finalists
@@ -115,7 +123,9 @@ class _Search:
     def projected(self, points: Array) -> tuple[Array, Array]:
         """The points with their linear parameters at their best, and the losses there."""
         parts = 1 + len(points) * self.model.rows * (1 + len(self.linear)) // _CELLS
-        found = [self._projected(part) for part in np.array_split(points, min(parts, len(points)))]
+        found = [
+            self._projected(part) for part in np.array_split(points, min(parts, len(points) or 1))
+        ]
         return np.vstack([part for part, _ in found]), np.hstack([losses for _, losses in found])
 
     def _projected(self, points: Array) -> tuple[Array, Array]:
@@ -141,7 +151,13 @@ class _Search:
         floor = np.median(sizes, axis=1, keepdims=True) / 4 + 1e-300
         return np.asarray(table / np.sqrt(np.maximum(sizes, floor))[:, None])
 
-    def improved(self, points: Array, steps: int) -> tuple[Array, Array]:
+    def raced(self, points: Array, losses: Array) -> tuple[Array, Array]:
+        """Ever fewer points, improved for ever longer."""
+        for kept, steps in _HEATS:
+            points, losses = self._improved(_best(points, losses, kept), steps)
+        return points, losses
+
+    def _improved(self, points: Array, steps: int) -> tuple[Array, Array]:
         """Damped Gauss-Newton steps, which need only be good enough to rank the points."""
         points, losses = self.projected(points)
         damping, damped = np.full(len(points), 0.01), ~np.isin(self.free, self.linear)
@@ -160,10 +176,11 @@ class _Search:
         """Of the points that tie for best, one with few negative values, as a width should be."""
         tie = losses.min() * (1 + 1e-6)
         best = min(points[losses <= tie], key=lambda point: (point < 0).sum())
-        for k in np.flatnonzero((best < 0) & (-best <= self.high)):
-            flipped = np.where(np.arange(len(best)) == k, -best, best)
-            (flipped,), (loss,) = self.projected(flipped[None])
-            best = flipped if loss <= tie else best
+        single = 1 - 2 * np.eye(len(best))
+        for k in np.flatnonzero(best < 0):  # alone or with one other, as a period with its phase
+            flips = np.vstack([best, best * single[k], best * single[k] * single])
+            flips, flipped = self.projected(flips.clip(self.low, self.high))
+            best = min(flips[flipped <= tie], key=lambda point: (point < 0).sum(), default=best)
         return np.asarray(best)
 
 

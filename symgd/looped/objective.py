@@ -22,6 +22,7 @@ from symgd.objective import Objective
 from symgd.variables import Layout
 
 LONGEST_FLAT = 200_000  # nodes
+_FLAT_SUMS, _FLAT_TABLE = 20_000, 1500  # nodes; solvers evaluate `flat` many times in mpmath
 _SYMBOLIC_HESSIAN = 24  # parameters; past this, the Hessian is built from its products
 
 
@@ -60,7 +61,7 @@ class LoopedObjective(Objective):
     @cached_property
     def flat(self) -> Objective | None:
         with suppress(TooLong):
-            root = write_out(self.root, self.arrays, LONGEST_FLAT)
+            root = write_out(self.root, self.arrays, _FLAT_TABLE if self.table else _FLAT_SUMS)
             return Objective(root, [symbol(name) for name in self.layout.names], self.knobs)
         return None
 
