@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from symgd.comparing import compare as compare
+    from symgd.exercises.derivatives import check_derivative as check_derivative
     from symgd.fitting.fit import fit as fit
     from symgd.fitting.result import Fit as Fit
-    from symgd.exercises.derivatives import check_derivative as check_derivative
     from symgd.formula import Formula as Formula
+    from symgd.plots import animate as animate
+    from symgd.plots import plot as plot
     from symgd.testing.checking import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
 
