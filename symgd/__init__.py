@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from symgd.comparing import compare as compare
+    from symgd.exercises.analysis import analyze as analyze
     from symgd.exercises.derivatives import check_derivative as check_derivative
+    from symgd.exercises.deriving import derive as derive
+    from symgd.exercises.explaining import explain as explain
+    from symgd.exercises.grading import grade as grade
+    from symgd.exercises.marking import check_steps as check_steps
+    from symgd.exercises.minima import check_minimum as check_minimum
     from symgd.fitting.fit import fit as fit
     from symgd.fitting.result import Fit as Fit
     from symgd.formula import Formula as Formula
@@ -22,6 +28,12 @@ _HOMES = {
     "FormulaError": "reading.text",
     "Verdict": "verdict",
     "check_derivative": "exercises.derivatives",
+    "analyze": "exercises.analysis",
+    "derive": "exercises.deriving",
+    "explain": "exercises.explaining",
+    "grade": "exercises.grading",
+    "check_steps": "exercises.marking",
+    "check_minimum": "exercises.minima",
     "check_gradient": "testing.checking",
     "History": "result",
     "Result": "result",

@@ -19,6 +19,11 @@ _HOMES = {
     "fit": "fitting",
     "compare": "optimizing",
     "sweep": "sweeping",
+    "derive": "exercises",
+    "explain": "exercises",
+    "analyze": "exercises",
+    "check": "exercises",
+    "grade": "exercises",
     "plot": "showing",
     "methods": "showing",
 }

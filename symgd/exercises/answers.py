@@ -67,7 +67,9 @@ def by_name(entries: Any, names: Sequence[str], what: str) -> list[Any]:
     several = hasattr(entries, "__iter__") and not isinstance(entries, str)
     entries = list(entries) if several else [entries]
     if len(entries) != len(names):
-        raise ValueError(f"{what} needs one entry for each of {show_list(names)}, not {len(entries)}")
+        raise ValueError(
+            f"{what} needs one entry for each of {show_list(names)}, not {len(entries)}"
+        )
     return list(entries)
 
 
@@ -101,7 +103,9 @@ class Written:
         plain = re.sub(r"\s+(?!\d)|(?<![\d.\s])\s+", "", text)
         plain = _POWER_OF_TEN.sub(r"10^\1", plain)
         plain = _TIMES_TEN.sub(r"e\1", plain) if "^" in plain or "**" in plain else plain
-        plain = plain.translate(_ASCII) if "." in plain or "^" in plain else re.sub("[−–]", "-", plain)
+        plain = (
+            plain.translate(_ASCII) if "." in plain or "^" in plain else re.sub("[−–]", "-", plain)
+        )
         plain = plain[1:-1] if plain[:1] + plain[-1:] in ("()", "[]") else plain
         if _DECIMAL.fullmatch(plain.lower()):
             number = Decimal(plain)

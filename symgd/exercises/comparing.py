@@ -106,7 +106,12 @@ class Comparison:
             [np.nan_to_num(np.sign(table[3:]), nan=2), defined]
         )
         pieces = np.sort(np.unique(signs, return_index=True)[1])[:MOST_PIECES]
-        chosen = [_spread(differing, 4), _spread(missing, 2), pieces, _spread(np.flatnonzero(defined), 3)]
+        chosen = [
+            _spread(differing, 4),
+            _spread(missing, 2),
+            pieces,
+            _spread(np.flatnonzero(defined), 3),
+        ]
         return cloud.T[list(dict.fromkeys(np.concatenate(chosen).tolist()))]
 
     def _look(self, point: Place) -> Mismatch | None:
@@ -142,7 +147,9 @@ class Comparison:
         if not all(map(is_finite, values + truths)):
             return None
         if not any(map(is_finite, answers)):
-            return None if self._overflows(point) else Mismatch(point, math.nan, truths[0], math.nan)
+            return (
+                None if self._overflows(point) else Mismatch(point, math.nan, truths[0], math.nan)
+            )
         for gap in gaps[::-1] if all(map(is_finite, answers)) else []:
             if gap[0] and _steady(gap):
                 return Mismatch(point, answers[0], truths[0], gap[0])
@@ -170,7 +177,9 @@ class Comparison:
                     continue
                 if not abs(as_float(simpler.gap)) < 1e-6 * abs(as_float(simpler.truth)):
                     return simpler
-                best = simpler if best is found or _relative(simpler) > 10 * _relative(best) else best
+                best = (
+                    simpler if best is found or _relative(simpler) > 10 * _relative(best) else best
+                )
         return best
 
     def _simpler(self, point: Place) -> Iterator[Place]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -10,19 +11,22 @@ from symgd.exercises import showing
 from symgd.exercises.answers import by_name, components, labelled
 from symgd.exercises.comparing import Comparison, Mismatch
 from symgd.exercises.mistakes import likely_mistakes
-from symgd.formula import Formula, Source, as_formula, read_source
+from symgd.exercises.tidying import tidy
+from symgd.formula import Formula, Params, Source, as_formula, read_source
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.report import Fields, shorten, show_list
+from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
 from symgd.verdict import Verdict
 
 _BY_VARIABLE = re.compile(r"(?:/\s*[d∂]\s*|^[a-zA-Z]_)\{?(\w+)\}?(?:\(.*\))?$")
 
 
-def check_derivative(formula: Source, answer: Any, wrt: Any = None) -> Verdict:
+def check_derivative(
+    formula: Source, answer: Any, wrt: Any = None, *, params: Params | None = None
+) -> Verdict:
     """Whether `answer` equals the derivative wherever the formula is real and differentiable.
 
     Without `wrt`, a formula in several variables takes its whole gradient: a list, a mapping or
@@ -34,22 +38,26 @@ def check_derivative(formula: Source, answer: Any, wrt: Any = None) -> Verdict:
     >>> verdict.counterexample, verdict.mistakes
     ({'x': 1.0}, ('chain_rule', 'constant_factor'))
     """
-    return DerivativeQuestion(formula, wrt).check(answer)
+    return DerivativeQuestion(formula, wrt, params).check(answer)
 
 
 class DerivativeQuestion:
     """A derivative or a gradient, ready to mark answers against."""
 
-    def __init__(self, formula: Source, wrt: Any = None) -> None:
+    def __init__(self, formula: Source, wrt: Any = None, params: Params | None = None) -> None:
         several = isinstance(wrt, list | tuple)
         given = [] if wrt is None else [*map(name_of, wrt if several else [wrt])]
-        self.formula = as_formula(formula, dict.fromkeys(given))
+        self.formula = as_formula(formula, dict.fromkeys(given), params=params)
         self.names = given or list(self.formula.variables) or ["x"]
         self.truths = gradient(self.formula.written, [*map(symbol, self.names)])
 
+    @cached_property
+    def _shown(self) -> list[Math]:
+        return [as_math(tidy(truth)) for truth in self.truths]
+
     @property
     def key(self) -> str:
-        texts = [as_math(truth).text for truth in self.truths]
+        texts = [slope.text for slope in self._shown]
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
 
     def check(self, answer: Any) -> Verdict:
@@ -80,7 +88,9 @@ class DerivativeQuestion:
     def _variable_in(self, label: str | None) -> str | None:
         """The x of "df/dx", "f_x" or "x"."""
         found = _BY_VARIABLE.search(label or "")
-        return next((n for n in (label, found and found[1]) if n and name_of(n) in self.names), None)
+        return next(
+            (n for n in (label, found and found[1]) if n and name_of(n) in self.names), None
+        )
 
     def _read(self, entry: Any) -> Node:
         formula = self.formula
@@ -88,7 +98,9 @@ class DerivativeQuestion:
             return entry.written
         if isinstance(entry, Real | str):
             label, entry = labelled(str(entry))
-            if label and re.match(r"[-+\d(]|.*[+*^]", label):  # an equation, for the reader to refuse
+            if label and re.match(
+                r"[-+\d(]|.*[+*^]", label
+            ):  # an equation, for the reader to refuse
                 entry = f"{label} = {entry}"
         root, _, _ = read_source(entry, [*formula.variables, *self.names], list(formula.params))
         used = {node.data.partition("[")[0] for node in symbols([root])}
@@ -102,7 +114,9 @@ class DerivativeQuestion:
         if all(comparison.identical for comparison in comparisons):
             message = "proved: multiplied out, yours and the derivative are the same"
         else:
-            message = f"sampled: yours and the derivative agree at {count} points, in high precision"
+            message = (
+                f"sampled: yours and the derivative agree at {count} points, in high precision"
+            )
         for comparison in comparisons:
             if comparison.hole:
                 where = showing.point([node.data for node in comparison.inputs], comparison.hole)
@@ -112,15 +126,21 @@ class DerivativeQuestion:
     def _wrong(self, name: str, comparison: Comparison, found: Mismatch) -> Verdict:
         formula, truth, answer = comparison.formula, comparison.truth, comparison.answer
         names = [node.data for node in comparison.inputs]
-        mistakes = likely_mistakes(formula, truth, answer, comparison.inputs, symbol(name), found.at)
+        mistakes = likely_mistakes(
+            formula, truth, answer, comparison.inputs, symbol(name), found.at
+        )
         yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
         true = showing.plainest(found.truth)
         which = f" with respect to {name}" * (len({*self.formula.variables, name}) > 1)
         parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
         if yours == true:
-            parts = [f"at {showing.point(names, found.at)} yours is off by {showing.decimal(found.gap, 3)}"]
+            parts = [
+                f"at {showing.point(names, found.at)} yours is off by {showing.decimal(found.gap, 3)}"
+            ]
         parts += [f"the derivative{which} is {true}", *list(mistakes.values())[:1]]
-        if strays := [shorten(n, 40) for n in names if n not in self.formula.variables and n != name]:
+        if strays := [
+            shorten(n, 40) for n in names if n not in self.formula.variables and n != name
+        ]:
             parts.append(f"the formula has no {show_list(strays)}")
         point = dict(zip(names, map(as_float, found.at), strict=True))
         return self._verdict(False, "; ".join(parts), point, tuple(mistakes))
@@ -132,7 +152,7 @@ class DerivativeQuestion:
         point: dict[str, float] | None = None,
         mistakes: tuple[str, ...] = (),
     ) -> Verdict:
-        slopes = [as_math(truth) for truth in self.truths]
+        slopes = self._shown
         rows = [(f"d/d{name}", slope) for name, slope in zip(self.names, slopes, strict=True)]
         texts = [slope.text for slope in slopes]
         expected = texts[0] if len(texts) == 1 else texts

@@ -34,7 +34,15 @@ MOST_LINES = 12  # variables that are searched for features; the others only var
 ZEROS_EACH = 6  # of one switch, nearest the origin first
 
 _COMPARING = (LESS, LESS_EQUAL, EQUAL, ops.MAX, ops.MIN)
-_BREAKING_AT_ZERO = (ops.ABS, ops.SIGN, ops.CBRT, ops.EVEN_POWER, ops.ODD_POWER, ops.ACOT, ops.ACSCH)
+_BREAKING_AT_ZERO = (
+    ops.ABS,
+    ops.SIGN,
+    ops.CBRT,
+    ops.EVEN_POWER,
+    ops.ODD_POWER,
+    ops.ACOT,
+    ops.ACSCH,
+)
 _BREAKING_AT_ZERO += (ops.ATAN2, ops.HYPOT, ops.CSCH, ops.COTH)  # type: ignore[assignment]
 _BREAKING_AT_ONE = (ops.ASEC, ops.ACSC, ops.ASECH, ops.ACOTH)
 _OFFSETS = np.array([way * 0.73 * 10.0**-k for k in range(15) for way in (1, -1)])
@@ -110,7 +118,14 @@ def survey(roots: Sequence[Node], inputs: Sequence[Node]) -> Survey:
             if len(found):
                 centres[k], around[k] = rng.choice(found, 600), rng.choice(near, 600)
         closest = centres + 1e-9 * modest * np.maximum(abs(centres), 1)
-        lines += [modest, scattered, abs(scattered[:, :100]), around, closest, centres + modest / 30]
+        lines += [
+            modest,
+            scattered,
+            abs(scattered[:, :100]),
+            around,
+            closest,
+            centres + modest / 30,
+        ]
         beside.append(closest[:, np.unique(centres, axis=1, return_index=True)[1][:16]])
     return Survey(*(np.concatenate(parts, axis=1) for parts in (lines, features, beside)))
 

@@ -117,7 +117,9 @@ class _Expansion:
             for right, d in b.items():
                 key = tuple(sorted(left + right))
                 product[key] = product.get(key, 0) + c * d
-        if any(len(key) > 100 or c.bit_length() > LONGEST_COEFFICIENT for key, c in product.items()):
+        if any(
+            len(key) > 100 or c.bit_length() > LONGEST_COEFFICIENT for key, c in product.items()
+        ):
             raise OverflowError
         return {key: c for key, c in product.items() if c}
 

@@ -127,7 +127,9 @@ class _Sweep:
             if node in rules:
                 slopes[node] = rules[node](self.values[node], *[v for part in parts for v in part])
             else:
-                slopes[node] = sum(partial * slope for _, partial, slope in parts if slope and partial)
+                slopes[node] = sum(
+                    partial * slope for _, partial, slope in parts if slope and partial
+                )
         return slopes
 
 
@@ -161,7 +163,12 @@ def likely_mistakes(
     rivals = [("wrong_variable", node, answer) for node in gradient(formula, others)]
     rivals.append(("integrated", gradient(answer, [variable])[0], formula))
     rivals += [("sign", flipped, truth) for flipped in _sign_changes(answer)]
-    wanted = [*nodes, answer, truth, *(p for node in order for p in _partials(node) if p is not None)]
+    wanted = [
+        *nodes,
+        answer,
+        truth,
+        *(p for node in order for p in _partials(node) if p is not None),
+    ]
     wanted += [node for _, node, _ in rivals]
     evaluate = precisely(Tape(inputs, wanted))
     nearby = (dict(zip(wanted, evaluate(point), strict=True)) for point in _around(at))
@@ -203,7 +210,9 @@ def _around(at: Sequence[Fraction]) -> Iterator[list[Fraction]]:
             yield [v + way * size * (abs(v) or 1) / (1 + k) for k, v in enumerate(at)]
 
 
-def _ways_to_break(order: Sequence[Node], active: set[Node]) -> Iterator[tuple[str, dict[Node, Broken]]]:
+def _ways_to_break(
+    order: Sequence[Node], active: set[Node]
+) -> Iterator[tuple[str, dict[Node, Broken]]]:
     """Each slip at one place, then each at every place, then the chain rule left out throughout."""
     places: dict[tuple[str, Broken], list[Node]] = {}
     for node in order:
@@ -211,13 +220,21 @@ def _ways_to_break(order: Sequence[Node], active: set[Node]) -> Iterator[tuple[s
             places.setdefault((name, broken), []).append(node)
             yield name, {node: broken}
         if node.op not in (ADD, SUB):
-            yield "sign", {node: lambda y, *v: -sum(p * d for p, d in zip(v[1::3], v[2::3], strict=True))}
+            yield (
+                "sign",
+                {node: lambda y, *v: -sum(p * d for p, d in zip(v[1::3], v[2::3], strict=True))},
+            )
         if node.op is MUL and not active.issuperset(node.args):
             yield "constant_factor", {node: lambda y, a, p, da, b, q, db: da + db}
     for (name, broken), nodes in places.items():
         if len(nodes) > 1:
             yield name, dict.fromkeys(nodes, broken)
-    outer = {node: rule for node in order for name, rule in _slips(node, active)[:1] if name == "chain_rule"}
+    outer = {
+        node: rule
+        for node in order
+        for name, rule in _slips(node, active)[:1]
+        if name == "chain_rule"
+    }
     yield "chain_rule", outer
 
 

@@ -1,0 +1,172 @@
+"""`grade`: mark a class's answers to a sheet."""
+
+import csv
+import io
+import os
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from symgd.exercises.sheets import Question, read_sheet
+from symgd.progress import Progress
+from symgd.reading.errors import FormulaError
+from symgd.reading.tables import read_table
+from symgd.report import Block, Reportable, Table, printable, shorten, show_list, spreadsheet_text
+
+LONGEST_ANSWER = 2000  # characters
+VERDICTS = ("correct", "wrong", "undecided", "blank", "unreadable", "too_long")
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class Mark(NamedTuple):
+    student: str
+    question: str
+    answer: str
+    verdict: str  # one of VERDICTS
+    mistakes: str
+    feedback: str
+
+
+class Solution(NamedTuple):
+    question: str
+    ask: str
+    formula: str
+    answer: str
+
+
+def grade(
+    sheet: PathLike,
+    answers: Any = None,
+    *,
+    out: PathLike | None = None,
+    progress: bool | None = None,
+) -> "Marks":
+    """Mark `answers` against the questions in the file `sheet`. Without answers, give the key.
+
+    `answers` is a file or a data frame with a row for each student, named in the first column, and
+    a column for each question. `out` is a CSV file to write, whole or not at all.
+
+    >>> marks = grade("examples/exercises.toml", {"name": ["A"], "slope1": ["4(x+3)"]})
+    >>> marks.rows[0].verdict, marks.rows[0].mistakes
+    ('wrong', 'power_rule')
+    """
+    if out is not None:
+        _check_target(Path(out), [p for p in (sheet, answers) if isinstance(p, str | os.PathLike)])
+    questions = read_sheet(sheet)
+    if answers is None:
+        marks = Marks([Solution(q.name, q.ask, q.formula, q.key) for q in questions])
+    else:
+        marks = _marked(questions, answers, progress)
+    if out is not None:
+        _write_whole(Path(out), marks.to_csv())
+    return marks
+
+
+def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) -> "Marks":
+    table = read_table(answers, wanted=[question.name for question in questions])
+    headers = [name.casefold() for name in table.names]
+    asked = {q.name.strip().casefold(): q for q in questions}
+    present = [q for name, q in asked.items() if name in headers[1:]]
+    if headers and headers[0] in asked:
+        raise ValueError(f"the first column of {table.source} must name the students")
+    if not present or not len(table):
+        problem = "there are no students" if present else "no column is named for a question"
+        raise table.lacks(problem, asked)
+    for name in asked:
+        if headers.count(name) > 1:
+            raise ValueError(f"{table.source} has more than one column called {name!r}")
+    columns = [table.text(headers.index(q.name.strip().casefold())) for q in present]
+    judged, rows = cache(lambda k, text: _judged(present[k], text)), []
+    with Progress(len(table) * len(present), progress, "answer") as bar:
+        for student, *texts in zip(table.text(0), *columns, strict=True):
+            for k, text in enumerate(texts):
+                shown = shorten(text) if len(text) > LONGEST_ANSWER else text
+                rows.append(Mark(shorten(student), present[k].name, shown, *judged(k, text)))
+                bar.update()
+    absent = [q.name for name, q in asked.items() if name not in headers]
+    unused = [name for name in table.names[1:] if name and name.casefold() not in asked]
+    notes = {"Questions with no column": absent, "Columns that are not questions": unused}
+    return Marks(rows, [f"{what}: {show_list(names)}" for what, names in notes.items() if names])
+
+
+def _judged(question: Question, text: str) -> tuple[str, str, str]:
+    """The verdict, mistakes and feedback for one answer, whatever it holds."""
+    if not text:
+        return "blank", "", "no answer was given"
+    if len(text) > LONGEST_ANSWER:
+        return "too_long", "", f"an answer may have {LONGEST_ANSWER:,} characters at most"
+    try:
+        verdict = question.marker.check(text.removeprefix("'"))  # a spreadsheet's mark for text
+    except FormulaError as error:
+        return "unreadable", "", error.reason
+    except ValueError as error:
+        return "unreadable", "", str(error)
+    except Exception as error:  # one answer must never stop the rest
+        return (
+            "undecided",
+            "",
+            f"symgd failed on this answer ({type(error).__name__}); mark it by hand",
+        )
+    word = {True: "correct", False: "wrong", None: "undecided"}[verdict.correct]
+    return word, " ".join(verdict.mistakes), verdict.message
+
+
+@dataclass(frozen=True, repr=False)
+class Marks(Reportable):
+    """A row for each answer, or for a key, a row for each question.
+
+    >>> grade("examples/exercises.toml").rows[0].answer
+    '4*(x + 3)^3'
+    """
+
+    rows: Sequence[Mark] | Sequence[Solution]
+    notes: Sequence[str] = ()
+
+    def report(self) -> Sequence[Block]:
+        rows = [[shorten(cell, 300) for cell in row] for row in self.rows]
+        return [Table(self.rows[0]._fields, rows), *self.summary()]
+
+    def summary(self) -> list[str]:
+        """How many answers got each verdict, and any notes."""
+        counts = Counter(row.verdict for row in self.rows if isinstance(row, Mark))
+        tally = ", ".join(f"{counts[word]:,} {word}" for word in VERDICTS if counts[word])
+        total = [f"{len(self.rows):,} answers: {tally}"] * bool(counts)
+        return [*total, *(printable(shorten(note, 400)) for note in self.notes)]
+
+    def to_csv(self) -> str:
+        """The rows as CSV, in which every cell stays text in a spreadsheet."""
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+        writer.writerow(self.rows[0]._fields)
+        writer.writerows([spreadsheet_text(printable(cell)) for cell in row] for row in self.rows)
+        return text.getvalue()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rows and notes, as values that strict JSON can hold."""
+        return {"rows": [row._asdict() for row in self.rows], "notes": list(self.notes)}
+
+
+def _check_target(out: Path, inputs: Sequence[PathLike]) -> None:
+    shown = printable(str(out))
+    if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in inputs):
+        raise ValueError(f"{shown} is an input; write the marks to another file")
+    if not out.resolve().parent.is_dir() or (out.exists() and not out.is_file()):
+        raise ValueError(f"{shown} must be an ordinary file, in a folder that exists")
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".toml"):
+        raise ValueError(f"marks are written as CSV, so {shown} should end in .csv")
+
+
+def _write_whole(out: Path, text: str) -> None:
+    out = out.resolve()
+    draft = out.with_name(f".marks-{secrets.token_hex(8)}.tmp")
+    try:
+        draft.touch(out.stat().st_mode & 0o777 if out.exists() else 0o666, exist_ok=False)
+        draft.write_text(text, encoding="utf-8-sig", newline="")  # Excel needs the signature
+        draft.replace(out)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,319 @@
+"""`check_steps`: mark the iterates of a method, as a fair teacher would."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from symgd.arithmetic.exact import Exact, as_float, shaken
+from symgd.arithmetic.floats import EPSILON
+from symgd.arithmetic.precise import precise
+from symgd.exercises import showing
+from symgd.exercises.answers import Written, components, labelled, read_point, split
+from symgd.exercises.landscape import Landscape, Vector, floats, moved
+from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_method
+from symgd.formula import Params, Source, as_formula
+from symgd.methods.choosing import choose, whole_number
+from symgd.methods.tracing import Rule
+from symgd.report import Fields, Table, show_list
+from symgd.variables import Point
+from symgd.verdict import Verdict
+
+MOST_STEPS = 10_000
+MOST_TRACKS = 4  # ways of having carried rounded values forward that are kept in mind
+
+SLIPS = {
+    "truncated": "it was cut off, not rounded",
+    "climbed": "the step was added, so it climbs; subtract it",
+    "dropped_rate": "the step was not multiplied by the learning rate",
+    "eps_placement": "it fits the other convention for eps, inside or outside the root",
+    "off_by_one": "that is the point before this step; step 1 is the first move from the start",
+}
+_MORE_DIGITS = "give two significant digits or three decimal places"
+
+
+def check_steps(
+    formula: Source,
+    answers: Any,
+    x0: Point,
+    method: str | Rule = "gd",
+    *,
+    params: Params | None = None,
+    **settings: Any,
+) -> Verdict:
+    """Whether `answers` are the points that `method` visits from `x0`.
+
+    They are a list from step 1, a mapping from step number to point, or either of those as text.
+    A decimal is judged to the digits written, so give "0.80" as text to keep its zero.
+
+    >>> check_steps("(x-3)^4", ["17/5", "3.387"], 5, lr=0.05).correct
+    True
+    >>> verdict = check_steps("(x-3)^4", "6.6", 5, lr=0.05)
+    >>> verdict.message
+    'step 1 is x = 3.4, not 6.6; the step was added, so it climbs; subtract it'
+    """
+    return StepsQuestion(formula, x0, method, params, settings).check(answers)
+
+
+class _Path:
+    """The positions from a start, worked out as far as they are asked for."""
+
+    def __init__(self, step: Step, start: Position) -> None:
+        self.step, self._positions = step, [start]
+
+    def __getitem__(self, t: int) -> Position:
+        while len(self._positions) <= t:
+            self._positions.append(self.step(self._positions[-1]))
+        return self._positions[t]
+
+
+@dataclass(frozen=True)
+class _Mark:
+    t: int
+    written: Sequence[Written]
+    true: Vector  # what the step should have been, from the student's own point after a slip
+    correct: bool | None
+    note: str = ""
+    slips: tuple[str, ...] = ()
+
+
+class StepsQuestion:
+    """A run of a method, ready to mark answers against."""
+
+    def __init__(
+        self,
+        formula: Source,
+        x0: Point,
+        method: str | Rule,
+        params: Params | None,
+        settings: dict[str, Any],
+        steps: int | None = None,
+    ) -> None:
+        self.land = Landscape(as_formula(formula, x0, params=params))
+        self.method = textbook_method(method, settings)
+        self.path = _Path(stepper(self.land, self.method), Position(self.land.start(x0)))
+        self.steps = None if steps is None else _step_number(steps, 1)
+
+    @property
+    def key(self) -> str:
+        points = (self.path[t + 1].x for t in range(self.steps or 3))
+        texts = [", ".join(map(showing.number, x)) for x in points]
+        return ", ".join(texts) if len(self.land.names) == 1 else f"({'), ('.join(texts)})"
+
+    def check(self, answers: Any) -> Verdict:
+        given, marks = self._read(answers), list[_Mark]()
+        tracks = [self.path[0]]
+        for t, written in sorted(given.items()):
+            try:
+                mark, tracks = self._mark(t, written, tracks)
+            except Stuck as error:
+                mark = _Mark(t, written, (), False, str(error))
+            marks.append(mark)
+        missing = [str(t + 1) for t in range(self.steps or 0) if t + 1 not in given]
+        return self._verdict(marks, missing)
+
+    def _read(self, answers: Any) -> dict[int, list[Written]]:
+        names = self.land.names
+        if isinstance(answers, str):
+            answers = _steps_in(answers, len(names))
+        elif not isinstance(answers, Mapping):
+            answers = dict(enumerate(answers if hasattr(answers, "__len__") else [answers], 1))
+        if not answers:
+            raise ValueError("there are no steps to check")
+        return {_step_number(t, 0): read_point(point, names) for t, point in answers.items()}
+
+    def _mark(
+        self, t: int, written: Sequence[Written], tracks: Sequence[Position]
+    ) -> tuple[_Mark, list[Position]]:
+        """The mark for one step, and the positions from which the next may be worked."""
+        own = (track for track in tracks if track is not self.path[track.t])
+        reached = [p for track in own if (p := _advanced(self.path.step, track, t))]
+        followed = reached[0] if reached and tracks[-1] is not self.path[tracks[-1].t] else None
+        reached.insert(0, self.path[t])
+        grades = [self._grade(written, position) for position in reached]
+        best = next((grade for grade in (True, None) if grade in grades), False)
+        if best is False:
+            position = followed if followed and len(tracks) == 1 else reached[0]
+            slips = tuple(dict.fromkeys(self._slips(written, t, tracks, reached)))
+            mark = _Mark(t, written, position.x, False, SLIPS[slips[0]] if slips else "", slips)
+            if not slips and self._rounding_decides(written, t):
+                mark = replace(mark, correct=None, note="rounding errors decide this step")
+            return mark, [replace(position, x=[number.value for number in written])]
+        fitting = [p for p, grade in zip(reached, grades, strict=True) if grade is best]
+        note = "" if fitting[0] is reached[0] else "from your own earlier value"
+        rounded = [replace(p, x=[number.value for number in written]) for p in fitting[:2]]
+        mark = _Mark(t, written, fitting[0].x, best, note if best else _MORE_DIGITS)
+        return mark, [*rounded, *fitting][:MOST_TRACKS]
+
+    def _grade(self, written: Sequence[Written], position: Position) -> bool | None:
+        grades = {
+            self._grade_number(number, true, position.t, k)
+            for k, (number, true) in enumerate(zip(written, position.x, strict=True))
+        }
+        return False if False in grades else None if None in grades else True
+
+    def _grade_number(self, number: Written, true: Exact, t: int, k: int) -> bool | None:
+        if number.within(true, Fraction(0)) or (number.rounds(true) and not number.coarse):
+            return True
+        if not number.unit and isinstance(true, Fraction):
+            return False
+        scale = max(abs(as_float(x)) for x in (true, *self.path[0].x, *self.path[min(t, 1)].x))
+        limit = Fraction(1e-9 * scale)
+        if number.rounds(true, limit):
+            slack = min(Fraction(20 * self._float_error(t, k)), limit)
+            if number.within(true, slack) or (number.rounds(true, slack) and not number.coarse):
+                return True
+        return None if number.coarse and number.rounds(true) else False
+
+    @cached_property
+    def _float_paths(self) -> list[_Path]:
+        """Runs with errors of the size that float64 makes."""
+        kinds = [shaken(precise(), EPSILON, seed) for seed in range(2)]
+        start = Position([*map(precise().number, self.path[0].x)])
+        return [_Path(stepper(Landscape(self.land.formula, k), self.method), start) for k in kinds]
+
+    def _float_error(self, t: int, k: int) -> float:
+        true = as_float(self.path[t].x[k])
+        try:
+            errors = [abs(as_float(path[t].x[k]) - true) for path in self._float_paths]
+        except Stuck:
+            errors = []
+        return min(max([EPSILON * abs(true) / 4, *errors]), 1e300)
+
+    def _rounding_decides(self, written: Sequence[Written], t: int) -> bool:
+        """Whether a run in floats could have ended up here, far as it is from the exact one."""
+        return t > 10 and all(
+            number.unit and number.rounds(true, Fraction(3 * self._float_error(t, k)))
+            for k, (number, true) in enumerate(zip(written, self.path[t].x, strict=True))
+        )
+
+    def _slips(
+        self,
+        written: Sequence[Written],
+        t: int,
+        tracks: Sequence[Position],
+        reached: Sequence[Position],
+    ) -> Iterator[str]:
+        def fits(x: Vector, also: Callable[[Written, Exact], bool] = Written.rounds) -> bool:
+            return all(n.rounds(v) or also(n, v) for n, v in zip(written, x, strict=True))
+
+        for name, step in self._faulty_steps.items():
+            ends = (_advanced(step, track, t) for track in [*tracks[:2], self.path[0]])
+            if any(end and fits(end.x) for end in ends):
+                yield name
+        if any(fits(position.x, Written.truncates) for position in reached):
+            yield "truncated"
+        if t and fits(self.path[t - 1].x):
+            yield "off_by_one"
+
+    @cached_property
+    def _faulty_steps(self) -> dict[str, Step]:
+        def climbing(at: Position) -> Position:
+            after = self.path.step(at)
+            return replace(after, x=moved(at.x, 1, moved(at.x, -1, after.x)))
+
+        def changed(**settings: Any) -> Step:
+            return stepper(self.land, choose(self.method.rule or self.method.name, settings))
+
+        steps, settings = {"climbed": climbing}, self.method.settings
+        if settings.get("lr", 1) != 1:
+            steps["dropped_rate"] = changed(lr=1)
+        if "eps_placement" in settings:
+            other = "inside" if settings["eps_placement"] == "outside" else "outside"
+            steps["eps_placement"] = changed(eps_placement=other)
+        return dict(steps)
+
+    def _verdict(self, marks: Sequence[_Mark], missing: Sequence[str]) -> Verdict:
+        names, words = self.land.names, {True: "right", False: "wrong", None: "undecided"}
+        rows = [
+            [
+                str(mark.t),
+                ", ".join(number.text for number in mark.written),
+                ", ".join(map(showing.plainest, mark.true)),
+                words[mark.correct] + f": {mark.note}" * bool(mark.note),
+            ]
+            for mark in marks
+        ]
+        details = [Fields(self.land.formula.fields()), Table(["step", "yours", "true", ""], rows)]
+        expected = {
+            mark.t: dict(zip(names, floats(self.path[mark.t].x).tolist(), strict=True))
+            for mark in marks
+            if mark.true
+        }
+        faults = [m for grade in (False, None) for m in marks if m.correct is grade]
+        if not faults:
+            message = (
+                "the step is right" if len(marks) == 1 else f"all {len(marks)} steps are right"
+            )
+            if missing:
+                message = f"what is given is right, but step {show_list(missing)} is missing"
+            return Verdict(None if missing else True, message, expected, details=details)
+        first = faults[0]
+        point = expected.get(first.t) if first.correct is False else None
+        message = self._complaint(first) + _sequel([m for m in marks if m.t > first.t], first)
+        return Verdict(first.correct, message, expected, point, first.slips, details)
+
+    def _complaint(self, mark: _Mark) -> str:
+        if not mark.true:
+            return mark.note
+        if mark.correct is None:
+            return f"at step {mark.t}, {mark.note}"
+        pairs = zip(self.land.names, mark.written, mark.true, strict=True)
+        parts = [
+            f"{name} = {number.like(true) or showing.plainest(true)}, not {number.text}"
+            for k, (name, number, true) in enumerate(pairs)
+            if self._grade_number(number, true, mark.t, k) is False
+        ]
+        return f"step {mark.t} is {' and '.join(parts[:4])}" + f"; {mark.note}" * bool(mark.note)
+
+
+def _sequel(later: Sequence[_Mark], first: _Mark) -> str:
+    if first.correct is None or not later:
+        return ""
+    if wrong := [str(mark.t) for mark in later if mark.correct is False]:
+        return f"; also wrong: step {show_list(wrong)}"
+    return "; the later steps follow from there"
+
+
+def _advanced(step: Step, position: Position, t: int) -> Position | None:
+    try:
+        while position.t < t:
+            position = step(position)
+    except Stuck:
+        return None
+    return position
+
+
+def _step_number(given: Any, least: int) -> int:
+    digits = isinstance(given, str) and given.strip().isdecimal() and len(given) < 20
+    t = whole_number("a step number", int(given) if digits else given, least)
+    if t > MOST_STEPS:
+        raise ValueError(f"steps are worked exactly up to step {MOST_STEPS:,}, not {t:,}")
+    return t
+
+
+def _steps_in(text: str, size: int) -> dict[Any, str]:
+    """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
+    text = re.sub(r"->|→", ";", text).strip()
+    pieces = [piece for piece in split(text, ";\n") if piece]
+    if len(pieces) == 1:
+        parts = components(text)
+        points = size == 1 or all(len(components(labelled(part)[1])) > 1 for part in parts)
+        pieces = parts if points else pieces
+    steps: dict[Any, str] = {}
+    for t, piece in enumerate(pieces, 1):
+        label, rest = labelled(piece)
+        # In x_2 = 3.39 the index is the step, unless it could be that of a variable.
+        form = (
+            r"(?i)(?:step)?\s*(\d{1,9})"
+            if size > 1
+            else r"(?i)(?:step\s*|[^\W\d]+[({\[]?)?(\d{1,9})[)}\]]?"
+        )
+        numbered = re.fullmatch(form, label or "")
+        t = int(numbered[1]) if numbered else t
+        if t in steps:
+            raise ValueError(f"step {t} is given twice")
+        steps[t] = rest if numbered else piece
+    return steps

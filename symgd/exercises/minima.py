@@ -1,0 +1,264 @@
+"""`check_minimum`: is this point the minimum, only a local one, a saddle, or on a slope?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite, meant_by
+from symgd.arithmetic.floats import EPSILON
+from symgd.exercises import showing
+from symgd.exercises.answers import Written, read_point
+from symgd.exercises.features import survey, values_at
+from symgd.exercises.landscape import Landscape, Vector, floats
+from symgd.exercises.rates import curvatures
+from symgd.formula import Formula, Params, Source, as_formula
+from symgd.optimize import minimize
+from symgd.report import Fields
+from symgd.result import Result, Status
+from symgd.variables import Bounds
+from symgd.verdict import Verdict
+
+MOST_BOXES = 20_000
+KINDS = {
+    "maximum": "a local maximum",
+    "saddle": "a saddle",
+    "inflection": "level, but neither a minimum nor a maximum",
+}
+
+
+def check_minimum(
+    formula: Source, answer: Any, *, bounds: Bounds | None = None, params: Params | None = None
+) -> Verdict:
+    """Whether `answer` is a point where the formula is least, to the digits written.
+
+    The message says whether the minimum is proved to be global, or is only the lowest found.
+
+    >>> [check_minimum("(9x+2)^2", x).correct for x in ("-2/9", "-0.222", "-0.2", "-0.223")]
+    [True, True, None, False]
+    >>> check_minimum("3x^4 + 4x^3 - 12x^2", 1).message
+    'x = 1 is only a local minimum, with f = -5; f is -32 at x = -2'
+    """
+    return MinimumQuestion(as_formula(formula, answer, bounds, params=params), bounds).check(answer)
+
+
+def kind_of(land: Landscape, x: Vector, bounds: Bounds | None = None) -> str:
+    """Of a level point: "minimum", "maximum", "saddle" or "inflection"."""
+    bends = curvatures(land, x) if bounds is None else None
+    if bends and all(abs(bend) > 1e-25 for bend in bends):
+        return "minimum" if bends[0] > 0 else "maximum" if bends[-1] < 0 else "saddle"
+    if is_local_minimum(land, x, bounds):
+        return "minimum"
+    if is_local_minimum(Landscape(Formula(-land.formula.written, land.names)), x, bounds):
+        return "maximum"
+    return "inflection" if len(x) == 1 else "saddle"
+
+
+def is_local_minimum(land: Landscape, x: Vector, bounds: Bounds | None) -> bool:
+    rational = all(isinstance(value, Fraction) for value in x)
+    if _falls_beside(land, x, bounds, Fraction(1, 10**25 if rational else 10**12)):
+        return False
+    return len(x) == 1 or land.judge(x, bounds).status is Status.CONVERGED
+
+
+def _falls_beside(land: Landscape, x: Vector, bounds: Bounds | None, reach: Fraction) -> bool:
+    """Whether a tiny move along some axis goes down. This holds at kinks and bounds too."""
+    fine, (low, high) = Landscape(land.formula, exact(400)), land.formula.box(bounds)
+    here, near = fine.value(x), floats(x)
+    for k, way in ((k, way) for k in range(len(x)) for way in (1, -1)):
+        if near[k] != (high if way > 0 else low)[k]:
+            length = reach * Fraction(abs(near[k]) or 1) * way
+            a, b = alike([x[k], length], 400)
+            there, level = alike([fine.value([*x[:k], a + b, *x[k + 1 :]]), here], 400)
+            if (level - there) * 10**380 > abs(level):
+                return True
+    return False
+
+
+@dataclass(frozen=True)
+class _Lowest:
+    """The lowest point known, and the search that says what is known about lower ones."""
+
+    x: Vector
+    value: Exact
+    result: Result
+
+
+class MinimumQuestion:
+    """A formula whose minimum is asked for, ready to mark answers against."""
+
+    def __init__(self, formula: Formula, bounds: Bounds | None = None) -> None:
+        self.land, self.formula, self.bounds = Landscape(formula), formula, bounds
+        self.low, self.high = formula.box(bounds)
+
+    @property
+    def key(self) -> str:
+        lowest = self._lowest
+        if not lowest.result.success:
+            return f"there is no minimum: {lowest.result.message}"
+        return self._show(lowest.x)
+
+    def _show(self, x: Vector) -> str:
+        return showing.point(self.land.names, x)
+
+    def _solve(self, start: Any = None, method: str = "auto", **settings: Any) -> Result:
+        settings = {"bounds": self.bounds, "history": False, "progress": False} | settings
+        return minimize(self.formula, start, method, **settings)
+
+    @cached_property
+    def _lowest(self) -> _Lowest:
+        results = [self._solve()]
+        if not results[0].proved and results[0].status is not Status.UNBOUNDED:
+            results += self._wider_searches()
+        found = [
+            _Lowest(x, self.land.value(x), result)
+            for result in results
+            for near in [result.x, *([*point.values()] for point in result.minimizers[:8])]
+            for x in [self._sharpened(near) if result.success else [*map(meant_by, near)]]
+        ]
+        found = [one for one in found if one.value == one.value]
+        values = alike([one.value for one in found])
+        least = min(values)
+        tied = [one for one, v in zip(found, values, strict=True) if not _above(v, least)]
+        return max(tied, key=lambda one: (one.result.proved, one.result.success))
+
+    @np.errstate(all="ignore")
+    def _wider_searches(self) -> Iterator[Result]:
+        """From the lowest points around the formula's features, and through a box if there is one."""
+        formula = self.formula
+        cloud = survey([formula.written], formula.inputs).cloud
+        cloud = np.unique(cloud.clip(self.low[:, None], self.high[:, None]), axis=1)
+        cloud = cloud[:, abs(cloud).max(axis=0) < 1e12]
+        (values,) = values_at([formula.flat], formula.inputs)(cloud)
+        order = np.argsort(values)[: np.isfinite(values).sum()]
+        for start in cloud.T[order[np.isfinite(values[order])][:16:5]]:
+            yield self._solve(start)
+        if np.isfinite([self.low, self.high]).all() and len(self.low) <= 6:
+            yield self._solve(None, "global", max_boxes=MOST_BOXES)
+
+    def _sharpened(self, near: Any) -> Vector:
+        """A minimum from floats, to many digits unless it is a kink."""
+        near = np.asarray(near, dtype=float)
+        rough = [*map(meant_by, near.tolist())]
+        plain = [meant_by(float(f"{value:.9g}") if abs(value) > 1e-12 else 0) for value in near]
+        ratios = [Fraction(value).limit_denominator(1000) for value in near.tolist()]
+        choices = [
+            x
+            for x in (self._level_near(rough), ratios, plain)
+            if x and self._inside(x) and np.allclose(floats(x), near, 1e-3, 1e-3)
+        ]
+        *values, bar = alike([*map(self.land.value, [*choices, rough])])
+        return next((x for x, v in zip(choices, values, strict=True) if v <= bar), rough)
+
+    def _level_near(self, x: Vector) -> Vector | None:
+        near = floats(x)
+        free = np.flatnonzero((self.low < near) & (near < self.high)).tolist()
+        return self.land.stationary_near(x, free)
+
+    def _inside(self, x: Vector) -> bool:
+        return bool(np.all((self.low <= floats(x)) & (floats(x) <= self.high)))
+
+    def check(self, answer: Any) -> Verdict:
+        written = read_point(answer, self.land.names)
+        pairs = zip(self.land.names, written, strict=True)
+        said = ", ".join(f"{name} = {number.text}" for name, number in pairs)
+        given = [number.value for number in written]
+        if not np.isfinite(floats(given)).all():
+            raise ValueError(f"{said} is too large")
+        lowest = self._lowest
+        meant = next(self._minima_meant(written), None)
+        if meant is None:
+            return self._no_minimum(written, said)
+        here, least = alike([self.land.value(meant), lowest.value])
+        if _above(here, least):
+            message = f"{said} is only a local minimum, with f = {showing.plainest(here)}; "
+            message += f"f is {showing.plainest(least)} at {self._show(lowest.x)}"
+            if showing.plainest(here) == showing.plainest(least):
+                message += f", which is {showing.decimal(here - least, 3)} less"
+            return self._verdict(False, message, "local_minimum")
+        if any(
+            n.coarse and not n.within(v, _slack(v)) for n, v in zip(written, meant, strict=True)
+        ):
+            return self._verdict(None, "give two significant digits or three decimal places")
+        if lowest.result.proved:
+            return self._verdict(True, f"{said} is the global minimum, proved")
+        return self._verdict(
+            True, f"{said} is a local minimum and no lower point was found, but that is not proved"
+        )
+
+    def _minima_meant(self, written: Sequence[Written]) -> Iterator[Vector]:
+        """Local minima that round to what was written."""
+        given, lowest = [number.value for number in written], self._lowest
+        if lowest.result.success and _fits(written, lowest.x):
+            yield lowest.x
+        if self._defined(given) and is_local_minimum(self.land, given, self.bounds):
+            yield given
+        units = floats([number.unit for number in written])
+        low = np.maximum(floats(given) - units, self.low)
+        high = np.minimum(floats(given) + units, self.high)
+        if not units.any() or np.any(low > high):
+            return
+        try:
+            near = self._solve(bounds=list(zip(low, high, strict=True)), max_steps=500)
+        except ValueError:  # the formula is undefined all around
+            return
+        # Along a valley, the point of the floor that is nearest counts.
+        nearest = [self._solve(floats(given), max_steps=500)] if self._defined(given) else []
+        for result in [*nearest, near]:
+            x = self._sharpened(result.x)
+            if _fits(written, x) and self.land.judge(x, self.bounds).status is Status.CONVERGED:
+                yield x
+
+    def _defined(self, x: Vector) -> bool:
+        return (
+            self._inside(x)
+            and is_finite(self.land.value(x))
+            and np.isfinite(self.formula.fun(floats(x)))
+        )
+
+    def _no_minimum(self, written: Sequence[Written], said: str) -> Verdict:
+        given, lowest = [number.value for number in written], self._lowest
+        rest = f"the minimum is at {self.key}" if lowest.result.success else self.key
+        if lowest.result.success and not lowest.result.proved:
+            rest = f"the lowest point found is {self.key}"
+        if not self._inside(given):
+            return self._verdict(False, f"{said} is outside the bounds; {rest}", "out_of_bounds")
+        if not is_finite(self.land.value(given)):
+            return self._verdict(False, f"the formula is undefined at {said}; {rest}", "undefined")
+        level = self.land.stationary_near(given)
+        if level and _fits(written, level) and self._defined(level):
+            kind = kind_of(self.land, level, self.bounds)
+            if kind in KINDS:
+                return self._verdict(False, f"{said} is {KINDS[kind]}; {rest}", kind)
+        slope = ", ".join(showing.plainest(value) for value in self.land.slope(given)[:12])
+        message = f"{said} is not stationary: the {'slope' if len(given) == 1 else 'gradient'} "
+        return self._verdict(False, f"{message}there is {slope}; {rest}", "not_stationary")
+
+    def _verdict(self, correct: bool | None, message: str, *mistakes: str) -> Verdict:
+        lowest = self._lowest
+        point = dict(zip(self.land.names, floats(lowest.x).tolist(), strict=True))
+        expected = point if lowest.result.success else None
+        lower = point if correct is False else None
+        return Verdict(correct, message, expected, lower, mistakes, [Fields(self.formula.fields())])
+
+
+def _slack(value: Exact) -> Fraction:
+    """Digits beyond float64 are not held against an answer."""
+    return Fraction(4 * EPSILON * abs(as_float(value)))
+
+
+def _fits(written: Sequence[Written], x: Vector) -> bool:
+    return all(
+        number.rounds(value, _slack(value) if number.unit or not isinstance(value, Fraction) else 0)
+        for number, value in zip(written, x, strict=True)
+    )
+
+
+def _above(value: Exact, least: Exact) -> bool:
+    """Whether a value is higher by more than the error of a point that was found numerically."""
+    if isinstance(value, Fraction) or not is_finite(least):
+        return bool(value > least)
+    return bool(value - least > 1e-28 * abs(value) + 1e-60)

@@ -1,0 +1,149 @@
+"""The learning rates at which gradient descent converges."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from symgd.arithmetic.exact import Exact, alike, is_finite, meant_by
+from symgd.arithmetic.floats import Array
+from symgd.exercises.features import values_at
+from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio, solve
+from symgd.exercises.tidying import tidy
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import ONE, Node, number, symbol
+from symgd.methods.equations import equation
+from symgd.optimize import minimize
+from symgd.report import Math
+
+TRIAL_STEPS = 1000
+MOST_IN_CLOSED_FORM = 6  # variables
+
+
+def curvatures(land: Landscape, x: Vector) -> list[Exact] | None:
+    """The Hessian's eigenvalues from the least up, exact where they are short fractions."""
+    hessian = land.hessian(x)
+    if not any(value for i, row in enumerate(hessian) for value in row[:i]):
+        diagonal = [row[i] for i, row in enumerate(hessian)]
+        return sorted(alike(diagonal)) if all(map(is_finite, diagonal)) else None
+    matrix = np.array([floats(row) for row in hessian])
+    if not np.isfinite(matrix).all():
+        return None
+
+    def sharpened(value: float) -> Exact:
+        plain = Fraction(value).limit_denominator(1000)
+        shifted = (
+            [
+                [*(h - plain * (i == j) for j, h in enumerate(row)), plain]
+                for i, row in enumerate(hessian)
+            ]
+            if all(isinstance(h, Fraction) for row in hessian for h in row)
+            else []
+        )
+        near = abs(plain - value) <= 1e-13 * abs(matrix).max()
+        if near and shifted and solve(shifted) is None:
+            return plain
+        return Fraction(0) if near and not plain else meant_by(value)
+
+    return [sharpened(value) for value in np.linalg.eigvalsh(matrix).tolist()]
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Near a minimum, every rate below `limit` converges, and `best` does so soonest."""
+
+    limit: Exact
+    best: Exact | None
+
+    @classmethod
+    def of(cls, bends: list[Exact] | None) -> "Rates | None":
+        if not bends or bends[0] < 0 or not bends[-1] > 0:
+            return None
+        least, most = alike([bends[0], bends[-1]])
+        return cls(2 / most, 2 / (least + most) if least else None)
+
+
+def limit_from(land: Landscape, start: Vector) -> Exact | None:
+    """The rate below which descent from `start` converges; None if it reaches no minimum.
+
+    For a quadratic it is exact. Otherwise rates are tried, and it is inf if none fails.
+    """
+    result = minimize(land.formula, floats(start), history=False, progress=False)
+    if not result.success:
+        return None
+    if land.quadratic:
+        rates = Rates.of(curvatures(land, start))
+        return rates.limit if rates else math.inf
+    slope = abs(floats(land.slope(start))).max()
+    if not 0 < slope < math.inf:
+        return None
+    natural = max(abs(result.x - floats(start)).max(), 1e-12) / slope
+    tried = natural * np.geomspace(1e-6, 1e4, 200)
+    for _ in range(2):
+        failed = np.flatnonzero(~_converges(land, floats(start), tried))
+        if not len(failed) or not failed[0]:
+            return None if len(failed) else math.inf
+        tried = np.linspace(tried[failed[0] - 1], tried[failed[0]], 200)
+    limit = meant_by(float(f"{tried[0]:.3g}"))
+    # Just past the limit at the minimum, the swings grow too slowly for a trial to show it.
+    near = Rates.of(curvatures(land, land.stationary_near(result.x.tolist()) or result.x.tolist()))
+    return near.limit if near and 0.99 < float(limit) / float(near.limit) < 1.02 else limit
+
+
+@np.errstate(all="ignore")
+def _converges(land: Landscape, start: Array, rates: Array) -> Array:
+    """For each rate, whether the run has come to rest, or is still going steadily downhill."""
+    formula = land.formula
+    slopes = values_at(gradient(formula.flat, formula.inputs), formula.inputs)
+    x = np.repeat(start[:, None], len(rates), axis=1)
+    first = before = slope = slopes(x)
+    for _ in range(TRIAL_STEPS):
+        x = x - rates * slope
+        before, slope = slope, slopes(x)
+    size = abs(slope).max(axis=0)
+    at_rest, onward = size <= 1e-9 * abs(first).max(), (before * slope).sum(axis=0) > 0
+    swing = abs(slopes(x - rates * slope)).max(axis=0) / abs(before).max(axis=0)
+    values = values_at([formula.flat], formula.inputs)
+    lower = values(x)[0] <= values(start[:, None])[0]
+    return np.asarray(lower & np.isfinite(size) & (at_rest | onward | (swing < 1 - 1e-4)))
+
+
+def round_rate(ceiling: float) -> float:
+    """The largest of 1, 2 or 5 times a power of ten that is below `ceiling`."""
+    power = math.floor(math.log10(ceiling))
+    choices = (float(f"{digit}e{p}") for p in (power, power - 1) for digit in (5, 2, 1))
+    return next(rate for rate in choices if rate < ceiling * (1 - 1e-9))
+
+
+def kth_iterate(land: Landscape, centre: Vector, bends: Vector, start: Vector | None) -> list[Math]:
+    """Gradient descent on a quadratic, after k steps: each eigenvalue's share decays on its own."""
+    if len(centre) > MOST_IN_CLOSED_FORM:
+        return []
+    hessian, bends = land.hessian(centre), list(dict.fromkeys(bends))
+
+    def share(vector: Vector, bend: Exact) -> Vector:  # by Sylvester's formula
+        for other in (other for other in bends if other is not bend):
+            image = moved([dot(row, vector) for row in hessian], -other, vector)
+            vector = [ratio(value, moved([bend], -1, [other])[0]) for value in image]
+        return vector
+
+    if start is None:
+        pairs = enumerate(zip(land.names, centre, strict=True))
+        gaps = [
+            ([Fraction(j == k) for j in range(len(centre))], symbol(f"{name}_0") - _short(value))
+            for k, (name, value) in pairs
+        ]
+    else:
+        gaps = [(moved(start, -1, centre), ONE)]
+    totals = [*map(_short, centre)]
+    for bend in bends:
+        decay = (ONE - _short(bend) * symbol("lr")) ** symbol("k")
+        for vector, gap in gaps:
+            parts = zip(totals, share(vector, bend), strict=True)
+            totals = [total + _short(part) * gap * decay for total, part in parts]
+    return [equation(f"{n}_k", tidy(total)) for n, total in zip(land.names, totals, strict=True)]
+
+
+def _short(value: Exact) -> Node:
+    return number(value if isinstance(value, Fraction) else float(f"{float(value):.8g}"))

@@ -1,0 +1,123 @@
+"""Exercise sheets: TOML with a table for each question."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from symgd.exercises.derivatives import DerivativeQuestion
+from symgd.exercises.marking import StepsQuestion
+from symgd.exercises.minima import MinimumQuestion
+from symgd.formula import as_formula
+from symgd.report import printable, shorten, show_list, suggestion
+
+LARGEST_SHEET = 1_000_000  # bytes
+MOST_QUESTIONS = 1000
+DEEPEST_VALUE = 3  # lists and tables within one another
+
+_COMMON = ("ask", "formula", "params", "text")
+_OWN = {"derivative": ("wrt",), "steps": ("x0", "method", "steps"), "minimum": ("bounds",)}
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    ask: str
+    marker: DerivativeQuestion | StepsQuestion | MinimumQuestion
+    formula: str
+    key: str
+
+
+def read_sheet(path: str | os.PathLike[str]) -> list[Question]:
+    """The questions in a file, each with its answer worked out."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(LARGEST_SHEET + 1)
+        if len(data) > LARGEST_SHEET:
+            raise ValueError(f"a sheet may have {LARGEST_SHEET:,} bytes at most")
+        return parse_sheet(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise ValueError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+    except ValueError as error:
+        raise ValueError(f"{printable(Path(path).name)}: {error}") from error
+
+
+def parse_sheet(text: str) -> list[Question]:
+    """The questions in the text of a sheet.
+
+    >>> parse_sheet('q1 = {ask = "derivative", formula = "cos(3x)"}')[0].key
+    '-3*sin(3*x)'
+    """
+    try:
+        tables = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("its values are nested too deeply") from None
+    if not 0 < len(tables) <= MOST_QUESTIONS:
+        raise ValueError(
+            f"a sheet has 1 to {MOST_QUESTIONS:,} questions, each a table such as [q1]"
+        )
+    if len({name.strip().casefold() for name in tables}) < len(tables):
+        raise ValueError("two questions have names that differ only in case or spacing")
+    questions = []
+    for name, table in tables.items():
+        try:
+            questions.append(_question(name, table))
+        except ValueError as error:
+            raise ValueError(f"question {printable(shorten(name, 40))}: {error}") from error
+    return questions
+
+
+def _question(name: str, table: Any) -> Question:
+    if not isinstance(table, dict) or not name.strip():
+        raise ValueError("a question is a table with a name, such as [q1], then ask and formula")
+    ask = table.get("ask")
+    if not isinstance(ask, str) or ask not in _OWN:
+        hint = suggestion(ask, _OWN) if isinstance(ask, str) else ""
+        raise ValueError(f'ask must be "derivative", "steps" or "minimum"{hint}')
+    known = [*_COMMON, *_OWN[ask]]
+    settings = {key: value for key, value in table.items() if key not in known}
+    for key in settings if ask != "steps" else ():
+        listed = f"(it has {show_list(known)}){suggestion(key, known)}"
+        raise ValueError(f"a {ask} question has no key {shorten(key, 40)!r} {listed}")
+    for key, value in table.items():
+        _check_value(key, value)
+    if "formula" not in table:
+        raise ValueError("it has no formula")
+
+    x0, bounds, wrt = table.get("x0"), table.get("bounds"), table.get("wrt")
+    declared = dict.fromkeys([wrt] if isinstance(wrt, str) else wrt or ())
+    formula = as_formula(table["formula"], x0, bounds, declared, params=table.get("params"))
+    marker: DerivativeQuestion | StepsQuestion | MinimumQuestion
+    if ask == "steps":
+        method = table.get("method", "gd")
+        marker = StepsQuestion(formula, x0, method, None, settings, table.get("steps"))
+    else:
+        marker = (
+            MinimumQuestion(formula, bounds)
+            if ask == "minimum"
+            else DerivativeQuestion(formula, wrt)
+        )
+    return Question(name, ask, marker, str(formula), marker.key)
+
+
+def _check_value(key: str, value: Any) -> None:
+    shown = printable(shorten(key, 40))
+    names = value if key == "wrt" and isinstance(value, list) else [value]
+    if key in ("formula", "method", "text", "wrt") and not all(isinstance(v, str) for v in names):
+        raise ValueError(f"{shown} must be text in quotes")
+    if key == "params" and not isinstance(value, dict):
+        raise ValueError("params must be a table, such as {a = 2}")
+    layer = [value]
+    for _ in range(DEEPEST_VALUE + 1):
+        if not all(isinstance(item, str | int | float | list | dict) for item in layer):
+            raise ValueError(f"{shown} holds a date or a time")
+        groups = [
+            item.values() if isinstance(item, Mapping) else item
+            for item in layer
+            if isinstance(item, list | dict)
+        ]
+        layer = [item for group in groups for item in group]
+    if layer:
+        raise ValueError(f"{shown} is nested too deeply")
