@@ -1,8 +1,6 @@
 """`Formula`: text or a sympy expression, with its derivatives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,12 +9,11 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import SYMBOL, Node, number, substitute, symbol, walk
-from symgd.graph.ops import ELEMENT, SUM
+from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
-from symgd.graph.sums import TooLong, element, free_symbols, separate, split_name, write_out
-from symgd.looped import LONGEST_FLAT, LoopedObjective, element_indices, leaves
+from symgd.graph.sums import write_out
+from symgd.looped import LONGEST_FLAT, LoopedObjective
 from symgd.objective import Objective
 from symgd.reading.text import read_formula
 from symgd.report import (
@@ -24,17 +21,14 @@ from symgd.report import (
     Fields,
     Math,
     Reportable,
-    shorten,
     show_list,
     show_number,
-    suggestion,
 )
-from symgd.variables import Bounds, Layout, Point, name_of, natural_order, to_numbers
+from symgd.resolving import Resolved
+from symgd.variables import Bounds, Layout, Point, name_of, to_numbers
 
 Source: TypeAlias = Any  # text, a sympy expression or a Formula
 Params: TypeAlias = Mapping[Any, Any]
-
-_SHORT_SUMS = 600  # nodes; sums shorter than this are quicker written out than as loops
 
 
 class Formula(Reportable):
@@ -58,7 +52,7 @@ class Formula(Reportable):
         *,
         params: Params | None = None,
         _declared: Sequence[str] = (),
-        _also: Sequence[Node] = (),
+        _also: Sequence[Node] = (),  # graphs that share its variables; they become `companions`
         _table: tuple[Layout, dict[str, Array]] | None = None,  # a fit's parameters and columns
     ) -> None:
         order = None if variables is None else _names(variables)
@@ -68,49 +62,19 @@ class Formula(Reportable):
         )
         if isinstance(source, Formula):
             self.params = source.params | self.params
+        for name in self.params.keys() & set(order or ()):
+            raise ValueError(f"{name} is both a variable and in params")
         if order is None and heading is not None:
             order = [name for name in heading if name not in self.params]
-        self._order, self._also = order, _also
-
-        parts = [self.read, *_also]
-        nodes = walk(parts)
-        self._values, self.arrays = _split_params(self.params, nodes)
-        self._indexed = any(node.op is SUM or node.op is ELEMENT for node in nodes)
-        if (self._indexed or self._values) and not _table:  # batches need even a short sum looped
-            parts = [self.resolve(part) for part in parts]
-            nodes = walk(parts)
+        self._order, parts = order, [self.read, *_also]
+        if _table:  # batches need even a short sum to stay a loop
+            (self.layout, self.arrays), self.looped = _table, True
+        else:
+            resolved = Resolved(parts, self.params)
+            parts, self.layout = resolved.parts, resolved.layout(order)
+            self.arrays, self.looped = resolved.arrays, resolved.looped
         self._resolved = parts[0]
-        self.looped = any(node.op is SUM for node in nodes)
-        self.layout, self.arrays = _table or (self._lay_out(parts, nodes), self.arrays)
-        self.root = stabilize(self._resolved)
-
-    def resolve(self, node: Node) -> Node:
-        """A graph in this formula's names, with the params put in and short sums written out."""
-        (node,) = substitute([node], self._values)
-        if self._indexed:
-            with suppress(TooLong):
-                return write_out(node, self.arrays, _SHORT_SUMS)
-            return separate(node, self.arrays, LONGEST_FLAT)
-        return node
-
-    def _lay_out(self, parts: Sequence[Node], nodes: Sequence[Node]) -> Layout:
-        if self.looped:
-            names = {node.data for part in parts for node in free_symbols(part)}
-        else:
-            names = {node.data for node in nodes if node.op is SYMBOL}
-        spans = _spans(names, nodes, self.arrays) if self._indexed else {}
-        for name in names & (spans.keys() | self.arrays.keys()):
-            raise ValueError(f"{name} is an array, so it needs an index, as in {name}[0]")
-        if self.looped:
-            names = {name for name in names if not split_name(name)} | spans.keys()
-        else:
-            names |= {f"{name}[{k}]" for name, span in spans.items() for k in span}
-        ordered = (
-            natural_order(names)
-            if self._order is None
-            else _in_order(names, self._order, self.params, bool(self._also))
-        )
-        return Layout((name, spans.get(name)) for name in ordered)
+        self.root, *self.companions = map(stabilize, parts)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -132,19 +96,12 @@ class Formula(Reportable):
     def box(self, bounds: Bounds | None) -> tuple[Array, Array]:
         """The lowest and highest value of each variable, with any sign that its symbol assumes."""
         low, high = self.layout.bounds(bounds)
-        for name, given in self._symbols.items():
-            if name in self.layout.blocks and (given.is_nonnegative or given.is_nonpositive):
-                k = self.layout.place(name)
-                limit = np.maximum if given.is_nonnegative else np.minimum
-                if np.any(
-                    limit(low[k], 0) > high[k]
-                    if given.is_nonnegative
-                    else limit(high[k], 0) < low[k]
-                ):
-                    raise ValueError(
-                        f"the bounds of {name} contradict the sign that its symbol assumes"
-                    )
-                low[k], high[k] = limit(low[k], 0), limit(high[k], 0)
+        for name in self._symbols.keys() & self.layout.blocks.keys():
+            given, k = self._symbols[name], self.layout.place(name)
+            low[k] = np.maximum(low[k], 0 if given.is_nonnegative else -np.inf)
+            high[k] = np.minimum(high[k], 0 if given.is_nonpositive else np.inf)
+            if np.any(low[k] > high[k]):
+                raise ValueError(f"the bounds of {name} contradict the sign of its symbol")
         return low, high
 
     @cached_property
@@ -330,73 +287,3 @@ def read_source(
     from symgd.reading.expressions import lower
 
     return *lower(source), None
-
-
-def _split_params(
-    params: Mapping[str, Any], nodes: Sequence[Node]
-) -> tuple[dict[Node, Node], dict[str, Array]]:
-    """The numbers to put in for symbols, and the arrays."""
-    values, arrays = {}, {}
-    names = {node.data for node in nodes if node.op is SYMBOL} if params else set()
-    elements = {name: parts for name in names if (parts := split_name(name))}
-    for name, value in params.items():
-        if name not in names and all(array != name for array, _ in elements.values()):
-            raise ValueError(
-                f"params gives {shorten(name, 40)}, which is not in the formula"
-                + suggestion(name, sorted(names)[:1000])
-            )
-        numbers = to_numbers(value, f"{name} in params")
-        if numbers.ndim > 1 or not np.isfinite(numbers).all():
-            raise ValueError(f"{name} in params must be a finite number, or a flat array of them")
-        if numbers.ndim:
-            arrays[name] = np.array(numbers)
-        else:
-            exact = isinstance(value, int) or hasattr(value, "denominator")
-            values[symbol(name)] = number(Fraction(str(value + 0)) if exact else float(numbers))
-    for name, (array, index) in elements.items():
-        if array in arrays:
-            values[symbol(name)] = element(array, index, arrays)
-    return values, arrays
-
-
-def _spans(names: set[str], nodes: Sequence[Node], arrays: Mapping[str, Array]) -> dict[str, range]:
-    """For each array of variables, the indices from the lowest to the highest that is used."""
-    used = [parts for name in names if (parts := split_name(name))]
-    for total in (node for node in nodes if node.op is SUM):
-        for leaf in (node for node in leaves(total.args[0]) if node.op is ELEMENT):
-            where, name = element_indices(total, leaf, arrays), leaf.args[0].data
-            ends = (
-                [where.start, where.stop - 1]
-                if isinstance(where, slice)
-                else [where.min(), where.max()]
-            )
-            used += [(name, int(k)) for k in ends if name not in arrays]
-    spans: dict[str, range] = {}
-    for name, k in used:
-        span = spans.get(name, range(k, k + 1))
-        spans[name] = range(min(span.start, k), max(span.stop, k + 1))
-    for name, span in spans.items():
-        if (
-            len(span) > 10**8
-            or (len(span) > 10**6 > len(used) > 0
-            and not any(n.op is SUM for n in nodes))
-        ):
-            raise ValueError(f"the indices of {name} range over too many variables: {len(span):,}")
-    return spans
-
-
-def _in_order(names: set[str], order: Sequence[str], params: Params, partial: bool) -> list[str]:
-    """`order`, with "x" standing for every x[k]. It must cover `names` unless it is `partial`."""
-    groups: dict[str, list[str]] = {}
-    for name in natural_order(names - set(order)):
-        groups.setdefault((split_name(name) or (name,))[0], []).append(name)
-    ordered = [found for name in order for found in groups.pop(name, [name])]
-    left_out = [name for group in groups.values() for name in group]
-    if left_out and not partial:
-        raise ValueError(
-            f"the formula uses {show_list(left_out)}, which is not among its variables "
-            f"({show_list(order)}); list it there, or fix its value in params"
-        )
-    for name in params.keys() & set(order):
-        raise ValueError(f"{name} is both a variable and in params")
-    return ordered + left_out

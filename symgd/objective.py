@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from symgd.graph import ops
 from symgd.graph.derivatives import dot, gradient, rounding_error
 from symgd.graph.nodes import ONE, Node, symbol
 from symgd.graph.structure import squares
+
+Evaluate: TypeAlias = Callable[[Array], list[float]]
 
 _SYMBOLIC_HESSIAN = 6  # variables; past this, one Hessian-vector graph is cheaper to build
 
@@ -107,7 +109,7 @@ class Objective:
 
         return evaluate
 
-    def program(self, outputs: Sequence[Node]) -> Callable[[Array], list[float]]:
+    def program(self, outputs: Sequence[Node]) -> Evaluate:
         run, knobs = Program([*self.inputs, *self.knobs], outputs, self.size), self.knobs.values()
         return lambda x: run([*x.tolist(), *knobs])
 
@@ -127,20 +129,20 @@ class Objective:
         return direction, gradient(dot(self.gradient_nodes, direction), self.inputs)
 
     @cached_property
-    def _value(self) -> Any:
+    def _value(self) -> Evaluate:
         return self.program([self.root])
 
     @cached_property
-    def _slope(self) -> Any:
+    def _slope(self) -> Evaluate:
         return self.program([self.root, *self.gradient_nodes])
 
     @cached_property
-    def _curvature(self) -> Any:
+    def _curvature(self) -> Evaluate:
         entries = [entry for row in self.hessian_nodes for entry in row]
         return self.program([self.root, *self.gradient_nodes, *entries])
 
     @cached_property
-    def _noise(self) -> Any:
+    def _noise(self) -> Evaluate:
         return self.program([rounding_error(self.root, [*self.inputs, *self.knobs])])
 
     @cached_property

@@ -11,7 +11,6 @@ from symgd.arithmetic.floats import Array
 from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
 from symgd.graph.nodes import SUB, Node
 from symgd.graph.printing import as_math
-from symgd.graph.stable import stabilize
 from symgd.graph.structure import without_constant
 from symgd.graph.sums import free_symbols
 from symgd.methods.automatic import Automatic
@@ -149,12 +148,8 @@ def _with_constraints(
     ]
     formula = Formula(source, params=params, _declared=declared, _also=excesses)
     return formula, [
-        Constraint(
-            f"{as_math(left).text} {sign} {as_math(right).text}",
-            stabilize(formula.resolve(excess)),
-            sign == "=",
-        )
-        for (left, sign, right), excess in zip(relations, excesses, strict=True)
+        Constraint(f"{as_math(left).text} {sign} {as_math(right).text}", excess, sign == "=")
+        for (left, sign, right), excess in zip(relations, formula.companions, strict=True)
     ]
 
 

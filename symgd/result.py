@@ -53,7 +53,7 @@ class Status(StrEnum):
 
 @dataclass(eq=False, repr=False)
 class History(Reportable):
-    """The iterates of a run; row 0 is the start. A long run keeps evenly spaced steps, and its last.
+    """The iterates of a run; row 0 is the start. A long run keeps every k-th, and its last.
 
     >>> from symgd import minimize
     >>> history = minimize("x^2", 8, "gd", lr=0.25, steps=3).history

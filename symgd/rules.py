@@ -5,11 +5,10 @@
 array([0.])
 """
 
-from typing import Any
-
 from symgd.graph import nodes, ops
 from symgd.graph.nodes import Node, Operand
 from symgd.methods.tracing import Rule as Rule
+from symgd.methods.tracing import State as State
 
 sqrt, exp, log, tanh, sign = ops.SQRT, ops.EXP, nodes.LOG, ops.TANH, ops.SIGN
 maximum, minimum, where = ops.MAX, ops.MIN, nodes.WHERE
@@ -18,10 +17,10 @@ maximum, minimum, where = ops.MAX, ops.MIN, nodes.WHERE
 class GD(Rule):
     """Gradient descent (Cauchy, 1847). With no `lr`, `minimize` picks each step by line search."""
 
-    lr: Any = None
+    lr: float = None  # type: ignore[assignment]
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
-        return x - g * self.lr
+    def step(self, s: State, x: Node, g: Node) -> Node:
+        return x - self.lr * g
 
     def stable_rate(self, curvature: float) -> float:
         return 2 / curvature
@@ -33,7 +32,7 @@ class Momentum(Rule):
     lr = 0.001
     momentum = 0.9
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.v = self.momentum * s.v + g
         return x - self.lr * s.v
 
@@ -46,10 +45,10 @@ class Nesterov(Momentum):
 
     lookahead = False
 
-    def probe(self, s: Any, x: Node) -> Node:
+    def probe(self, s: State, x: Node) -> Node:
         return x if self.lookahead else x + self.momentum * s.v
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         if self.lookahead:
             s.v = self.momentum * s.v + g
             return x - self.lr * (g + self.momentum * s.v)
@@ -82,7 +81,7 @@ class Adagrad(_Adaptive):
     lr = 0.01
     eps = 1e-10
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.s = s.s + g**2
         return x - self.lr * g / self.root(s.s)
 
@@ -93,7 +92,7 @@ class RMSprop(_Adaptive):
     lr = 0.01
     rho = 0.99
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.s = _average(self.rho, s.s, g**2)
         return x - self.lr * g / self.root(s.s)
 
@@ -106,7 +105,7 @@ class Adadelta(_Adaptive):
     eps = 1e-6
     eps_placement = "inside"
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.s = _average(self.rho, s.s, g**2)
         s.change = g * self.root(s.d) / self.root(s.s)
         s.d = _average(self.rho, s.d, s.change**2)
@@ -119,7 +118,7 @@ class _Moments(_Adaptive):
     beta1 = 0.9
     beta2 = 0.999
 
-    def moments(self, s: Any, g: Node) -> None:
+    def moments(self, s: State, g: Node) -> None:
         s.m = _average(self.beta1, s.m, g)
         s.v = _average(self.beta2, s.v, g**2)
 
@@ -129,7 +128,7 @@ class Adam(_Moments):
 
     amsgrad = False
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         self.moments(s, g)
         if self.amsgrad:
             s.v_max = maximum(s.v_max, s.v)
@@ -143,7 +142,7 @@ class AdamW(Adam):
 
     weight_decay = 0.01
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         return super().step(s, (1 - self.lr * self.weight_decay) * x, g)
 
 
@@ -155,7 +154,7 @@ class Adamax(Rule):
     beta2 = 0.999
     eps = 1e-8
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.m = _average(self.beta1, s.m, g)
         s.u = maximum(self.beta2 * s.u, abs(g) + self.eps)
         return x - self.lr / (1 - self.beta1**s.t) * s.m / s.u
@@ -170,9 +169,9 @@ class NAdam(_Moments):
     def start(self) -> dict[str, Operand]:
         return {"p": 1}
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         self.moments(s, g)
-        decay = 0.96**self.momentum_decay
+        decay: float = 0.96**self.momentum_decay
         s.mu = self.beta1 * (1 - decay**s.t / 2)
         s.mu_next = self.beta1 * (1 - decay * decay**s.t / 2)
         s.p = s.p * s.mu
@@ -183,7 +182,7 @@ class NAdam(_Moments):
 class RAdam(_Moments):
     """Adam that uses plain momentum until its variance can be trusted (Liu et al., 2020)."""
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         self.moments(s, g)
         s.m_hat = s.m / (1 - self.beta1**s.t)
         s.R = 2 / (1 - self.beta2) - 1
@@ -205,7 +204,7 @@ class Rprop(Rule):
     def start(self) -> dict[str, Operand]:
         return {"size": self.lr}
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         s.turn = sign(g) * s.way
         s.factor = where(s.turn > 0, self.grow, where(s.turn < 0, self.shrink, 1))
         s.size = minimum(maximum(s.factor * s.size, self.min_step), self.max_step)

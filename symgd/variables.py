@@ -101,8 +101,8 @@ class Layout:
             return start if indices is None else slice(start, start + len(indices))
         if name in self._groups:
             return self._groups[name]
-        if (parts := split_name(name)) and parts[1] in (indices := self.blocks.get(parts[0]) or ()):
-            return self.offsets[parts[0]] + indices.index(parts[1])
+        if (parts := split_name(name)) and parts[1] in (span := self.blocks.get(parts[0]) or ()):
+            return self.offsets[parts[0]] + span.index(parts[1])
         raise ValueError(
             f"{shorten(name, 40)} is not a variable of the formula, which has "
             f"{self.summary() or 'none'}{suggestion(name, list(self.blocks)[:1000])}"
@@ -145,7 +145,7 @@ class Layout:
             if not isinstance(covered, int) and values.ndim and values.shape[-1] != len(covered):
                 raise ValueError(
                     f"{role} has {values.shape[-1]} values for {key}, but the formula's indices "
-                    f"range over {len(covered)}: {self.name(covered[0])} to {self.name(covered[-1])}"
+                    f"range from {self.name(covered[0])} to {self.name(covered[-1])}"
                 )
             parts.append(
                 (place, values, values.shape if isinstance(place, int) else values.shape[:-1])

@@ -119,8 +119,8 @@ def join(
     names = [[node.data for node in free_symbols(side)] for side in read]
     headers = match_columns(table, names, [*declared, *constants], columns)
 
-    whole = Formula(SUB(*read) if len(read) == 2 else read[0], params=params)
-    *left, right = (stabilize(whole.write_out(whole.resolve(side))) for side in read)
+    whole = Formula(SUB(*read) if len(read) == 2 else read[0], params=params, _also=read)
+    *left, right = (stabilize(whole.write_out(side)) for side in whole.companions)
     arrays = {name: table.numbers(header) for name, header in headers.items()}
     if sigma is not None:
         arrays[SIGMA] = _sigmas(sigma, table, columns)

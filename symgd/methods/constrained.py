@@ -17,7 +17,7 @@ from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO
 from symgd.methods.descent import descend
 from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
-from symgd.methods.problem import DENSE, Outcome, Problem, Search, finish, last
+from symgd.methods.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
 from symgd.methods.settling import settle, tidy
 from symgd.report import show_list
 from symgd.result import Constraint, Status
@@ -70,7 +70,7 @@ def _slsqp(limits: Limits, x: Array) -> list[Array]:
         value, slope = problem.objective.slope(problem.clip(z * size))
         return np.nan_to_num(value / height, nan=1e30), np.nan_to_num(slope * size / height)
 
-    def group(kind: str, rows: Array) -> dict[str, object]:
+    def group(kind: str, rows: Mask) -> dict[str, object]:
         def room(z: Array) -> Array:
             return -np.nan_to_num(limits.evaluate(z * size)[0] / scales, nan=1e10)[rows]
 

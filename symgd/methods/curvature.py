@@ -1,4 +1,4 @@
-"""What the first two derivatives say about a point: the step that is left, and the doubtful ways."""
+"""What the first two derivatives say about a point: the step left, and the doubtful ways."""
 
 import math
 from dataclasses import dataclass, field
@@ -107,7 +107,7 @@ def _by_products(problem: Problem, x: Array) -> Shape:
 def _solve(
     problem: Problem, x: Array, target: Array, weights: Array, accuracy: float
 ) -> tuple[Array, bool, list[Array]]:
-    """Conjugate gradients on the Hessian: the solution, whether it was reached, any way it bends down."""
+    """Conjugate gradients on the Hessian: a solution, whether it is one, and any way down."""
     solution, residual = np.zeros(len(x)), target.copy()
     direction = weights * residual
     left = first = float(direction @ residual)

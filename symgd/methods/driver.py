@@ -1,5 +1,6 @@
 """The one driver: it counts, records and stops the steps of every method."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from symgd.progress import Progress
 from symgd.result import History, Status
 
 HISTORY_STEPS, HISTORY_NUMBERS = 100_000, 4_000_000
+_AT_REST = (Status.CONVERGED, Status.STATIONARY)
 RISES = 10  # a run that is above its start, and rose this many times in a row, has diverged
 
 
@@ -128,52 +130,42 @@ def until_converged(problem: Problem, run: Run, iterates: Iterator[Array]) -> Ou
             best, lowest = x, value
         if move < threshold:
             outcome, threshold = judge(problem, x), move / 10
-            if outcome.status in (Status.CONVERGED, Status.STATIONARY):
+            if outcome.status in _AT_REST:
                 return outcome
     ended = bool(run.left)
     outcome = conclude(problem, run, run.x if run.exact else best, ended)
-    if outcome.status is Status.CONVERGED or outcome.status is Status.STATIONARY:
+    if outcome.status in _AT_REST:
         run.stay()
     return outcome
 
 
 def conclude(problem: Problem, run: Run, x: Array, stuck: bool = False) -> Outcome:
     """The verdict on a run that ended without passing its own test. It may be `stuck` for good."""
-    if not np.isfinite(problem.objective.value(run.x)) and not problem.objective.value(run.x) < 0:
+    if not problem.objective.value(run.x) < math.inf:
         return Outcome(x, Status.DIVERGED, f"step {run.count} went to where f is not finite")
-    # A variable that started at 0 has shown its size by now.
-    if not run.start.all():
+    if not run.start.all():  # a variable that started at 0 has shown its size by now
         reached = np.abs(run.history().x).max(axis=0) * (run.start == 0)
         problem = replace(problem, unit=np.where(reached > 0, np.minimum(reached, 1), problem.unit))
     outcome = judge(problem, x)
-    if outcome.status is Status.CONVERGED:
-        return outcome
-    if x is not run.x and (end := judge(problem, run.x)).status in (
-        Status.STATIONARY,
-        Status.CONVERGED,
-    ):
-        return end
+    if outcome.status is not Status.CONVERGED and x is not run.x:
+        at_end = judge(problem, run.x)  # Newton's method may well end higher than it began
+        outcome = at_end if at_end.status in _AT_REST else outcome
     if outcome.status is not Status.STEP_LIMIT:
         return outcome
+
+    slope, steps = outcome.message, f"{run.count:,} step{'s' * (run.count != 1)}"
     if run.interrupted:
-        return replace(outcome, message=f"the callback ended the run; {outcome.message}")
+        return replace(outcome, message=f"the callback ended the run; {slope}")
     if _climbing(problem, run):
-        message = "f rose at each of the last {count} steps"
-        return Outcome(x, Status.DIVERGED, problem.say(message, count=len(run.recent) - 1))
+        message = problem.say("f rose at each of the last {n} steps", n=len(run.recent) - 1)
+        return Outcome(x, Status.DIVERGED, message)
     if run.exact and not stuck:
-        return replace(
-            outcome,
-            message=f"took the {run.count:,} step{'s' * (run.count != 1)} asked for; {outcome.message}",
-        )
+        return replace(outcome, message=f"took the {steps} asked for; {slope}")
     if ahead := endless(problem, x):
         return ahead
     if stuck:
-        return Outcome(
-            x,
-            Status.STALLED,
-            f"the method can go no further, but {outcome.message}; try method auto",
-        )
-    message = f"stopped at max_steps = {run.count:,}; {outcome.message}; raise max_steps, or try method auto"
+        return Outcome(x, Status.STALLED, f"the steps have died out, but {slope}; try method auto")
+    message = f"stopped after {steps}; {slope}; raise max_steps, or try method auto"
     return replace(outcome, message=message)
 
 

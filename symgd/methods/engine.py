@@ -92,9 +92,10 @@ def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
         message = f"step {run.count} left the domain of f, at {where}; lower lr, or add bounds"
     elif math.isfinite(value) and np.abs(run.x).max() < 1e30:
         part = "rule's step" if np.isfinite(slope).all() else "slope"
-        message = f"the {part} is not finite at {where}, after {run.count} steps; check the settings, or try another start"
+        message = f"the {part} is not finite at {where}; check the settings, or try another start"
     else:
-        message = f"the steps grew until they overflowed, at step {run.count}; {_rate_advice(problem, run, rule)}"
+        advice = _rate_advice(problem, run, rule)
+        message = f"the steps grew until they overflowed, at step {run.count}; {advice}"
     return Outcome(x, Status.DIVERGED, message)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO, Node, symbol
-from symgd.methods.problem import DENSE, Problem
+from symgd.methods.problem import DENSE, Mask, Problem
 from symgd.methods.softening import EXCESS_SQUARED
 from symgd.result import Constraint
 
@@ -39,7 +39,7 @@ class Limits:
     def violation(self, x: Array) -> float:
         return float((self.misses(x) / self.scales(x)).max())
 
-    def touching(self, x: Array, within: float = TOUCHING) -> Array:
+    def touching(self, x: Array, within: float = TOUCHING) -> Mask:
         return np.asarray(self.equal | (self.evaluate(x)[0] > -within * self.scales(x)))
 
     def correction(self, x: Array) -> Array:
@@ -62,7 +62,7 @@ class Limits:
             x = y
         return x
 
-    def _off_bounds(self, x: Array) -> Array:
+    def _off_bounds(self, x: Array) -> Mask:
         room = np.minimum(x - self.problem.low, self.problem.high - x)
         return np.asarray(room > FEASIBLE * self.problem.size(x))
 

@@ -1,9 +1,9 @@
-"""One step of a rule on a whole point, as a single graph: gradient, update, bounds and stop test."""
+"""One step of a rule on a whole point, as one graph: gradient, update, bounds and stop test."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from symgd.arithmetic.floats import on_arrays
 from symgd.arithmetic.programs import Switch
@@ -183,7 +183,7 @@ class Fused:
     def symbols(self) -> list[Node]:
         return [value.symbol for value in self.carried] + self.fixed
 
-    def first_state(self, given: dict[Node, object]) -> list[object]:
+    def first_state(self, given: dict[Node, Any]) -> list[Any]:
         """The state before step 1, from the values of the point and of what is `fixed`."""
         tape = Tape(list(given), [*(value.start for value in self.carried), *self.fixed])
         return on_arrays(tape)(list(given.values()))

@@ -101,7 +101,7 @@ class Lanes:
         traced = {node.data: value for node, value in trace(self.rule).settings.items()}
         fixed = [self.threshold or -1.0, _PATIENCE, *(traced | dict(settings)).values()]
         fixed += [*self.box[0], *self.box[1], *unit_for(starts).T]
-        given: dict[Node, object] = dict(zip(fused.fixed, fixed, strict=True))
+        given: dict[Node, Any] = dict(zip(fused.fixed, fixed, strict=True))
         given |= dict(zip(self.formula.inputs, starts.T, strict=True)) | {LOWEST: math.inf}
         state = np.empty((len(fused.symbols), -(-count // LANES) * LANES))
         for row, value in zip(state, fused.first_state(given), strict=True):

@@ -133,7 +133,7 @@ def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
 
 
 def lbfgs(problem: Problem, x: Array) -> Iterator[Array]:
-    """The two-loop recursion, run on inner products so that each step reads the pairs only twice."""
+    """The two-loop recursion, on inner products so that a step reads the pairs only twice."""
     m = _LBFGS_MEMORY
     pairs, products = np.zeros((2 * m, len(x))), np.zeros((2 * m, 2 * m))  # step, change, step, ...
     order: deque[int] = deque(maxlen=m)

@@ -7,12 +7,15 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symgd.arithmetic.floats import Array
 from symgd.objective import Objective
 from symgd.report import show_number
 from symgd.result import Status
 from symgd.variables import Layout
+
+Mask: TypeAlias = NDArray[np.bool_]
 
 TOLERANCE = 1e-6
 DENSE = 200  # variables; past this, no Hessian is formed
@@ -60,22 +63,18 @@ class Problem:
         # A large variable may hold fine detail, as in (x - 1e9)^2, so it gets three more digits.
         return bool((np.abs(step) <= self.tol * (self.unit + 1e-3 * np.abs(x))).all())
 
-    def held(self, x: Array, slope: Array) -> Any:
+    def held(self, x: Array, slope: Array) -> Mask:
         """Which variables sit on a bound that the slope presses them against."""
-        return (
-            ((x <= self.low) & (slope > 0))
-            | ((x >= self.high) & (slope < 0))
-            | (self.low == self.high)
-        )
+        pressed = ((x <= self.low) & (slope > 0)) | ((x >= self.high) & (slope < 0))
+        return np.asarray(pressed | (self.low == self.high))
 
     def bound_multipliers(self, x: Array, slope: Array) -> dict[str, float]:
         """How hard the slope presses on each bound that x sits on, for the first DENSE of them."""
-        return {
-            f"{self.layout.name(k)} {'>=' if x[k] <= self.low[k] else '<='} {show_number(x[k])}": abs(
-                float(slope[k])
-            )
-            for k in np.flatnonzero((x <= self.low) | (x >= self.high))[:DENSE].tolist()
-        }
+        found = {}
+        for k in np.flatnonzero((x <= self.low) | (x >= self.high))[:DENSE].tolist():
+            relation = ">=" if x[k] <= self.low[k] else "<="
+            found[f"{self.layout.name(k)} {relation} {show_number(x[k])}"] = abs(float(slope[k]))
+        return found
 
     def say(self, template: str, **values: Any) -> str:
         """A message that is written for minimizing, turned round if need be."""

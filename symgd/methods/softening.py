@@ -154,7 +154,7 @@ class Softening:
         return rebuild(node, (inner, *args[1:]))
 
     def path(self, x: Array, width: float) -> Iterator[Array]:
-        """The minima of ever sharper versions, each followed by a guess at where they are heading."""
+        """The minima of ever sharper versions, each followed by a guess at their limit."""
         objective = self._problem.objective.like(self._root(), {_WIDTH: width, _WALL: 0.0})
         problem, ahead, previous = replace(self._problem, objective=objective), x, None
         while width > 1e-14:

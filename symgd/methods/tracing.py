@@ -48,7 +48,7 @@ class State:
     def __setattr__(self, name: str, value: Operand) -> None:
         if name in ("x", "g", "t") or name in dict(self._equations):
             raise ValueError(
-                f"a rule may not assign to s.{name} here: each name is set once a step, and x, g and t are taken"
+                f"cannot set s.{name}: a name is set once a step, and x, g and t are taken"
             )
         self._equations.append((name, as_node(value)))
         vars(self)[name] = symbol(name)
@@ -78,7 +78,7 @@ class Rule:
         for name, value in settings.items():
             setattr(self, name, _checked(name, value, defaults[name]))
 
-    def step(self, s: Any, x: Node, g: Node) -> Node:
+    def step(self, s: State, x: Node, g: Node) -> Node:
         """The next value of a variable `x` whose partial derivative is `g`."""
         raise ValueError(f"{type(self).__name__} needs a method step(self, s, x, g)")
 
@@ -86,7 +86,7 @@ class Rule:
         """The first values of any state that does not start at 0."""
         return {}
 
-    def probe(self, s: Any, x: Node) -> Node:
+    def probe(self, s: State, x: Node) -> Node:
         """Where the gradient is taken."""
         return x
 
@@ -125,7 +125,8 @@ def check_names(method: str, settings: dict[str, Any], known: Any) -> None:
                 [*known, "steps", "max_steps", "tol", "seed", "bounds", "constraints", "params"],
             )
             raise ValueError(
-                f"{method} has no setting {name!r} (it has {show_list(list(known)) or 'none'}){hint}"
+                f"{method} has no setting {name!r} "
+                f"(it has {show_list(list(known)) or 'none'}){hint}"
             )
 
 

@@ -80,9 +80,9 @@ class Expansion:
             matrix, slope = matrix[:, free], slope[free]
         if self.residuals is None:
             matrix = matrix / scale[:, None] if free is None else matrix[free] / scale[free, None]
-            curvatures, axes = np.linalg.eigh(np.minimum(np.maximum(matrix, -1e150), 1e150))
+            curvatures, axes = np.linalg.eigh(_finite(matrix))
             return Model(curvatures, axes, slope @ axes)
-        left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
+        left, sizes, right = np.linalg.svd(_finite(matrix), full_matrices=False)
         sizes[sizes < 1e-14 * sizes[0]] = 0
         return Model(
             2 * sizes[::-1] ** 2, right[::-1].T, 2 * (sizes * (self.residuals @ left))[::-1]

@@ -169,7 +169,7 @@ def _lane_jobs(plan: Plan, found: Sweep, runs: Any, swept: tuple[str, ...]) -> I
         yield _Job(run, partial(found.keep_ends, some), len(some), lanes)
 
 
-def _one_by_one(plan: Plan, runs: Sequence[int]) -> tuple[Ends, list[str]]:
+def _one_by_one(plan: Plan, runs: Any) -> tuple[Ends, list[str]]:
     x, nit, statuses = plan.starts[plan.places(runs)[0]], np.zeros(len(runs)), []
     for k, run in enumerate(runs):
         if math.isnan(plan.formula.objective.value(x[k])):

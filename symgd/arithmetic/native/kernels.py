@@ -40,7 +40,8 @@ def _rows(
     memory = _MaskedMemory(code, lanes)
     row = [memory.load(next(arrays)) for _ in range(columns)]
 
-    phis, totals = [], []
+    phis: list[str] = []
+    totals: list[Value] = []
     zero = splat_constant("0.0", lanes)
     for value, fate in zip(code.evaluate(tape, scalars + row), fates, strict=True):
         if fate == "sum":
@@ -156,7 +157,8 @@ def compile_steps(
         code.store(value, "%state", k * lanes)
     return module.compile(
         f"""{rows_function}
-define i64 @entry(ptr %state, i64 %count, ptr %trace, ptr %columns, i64 %first, i64 %size, i64 %rows) nounwind {{
+define i64 @entry(ptr %state, i64 %count, ptr %trace,
+    ptr %columns, i64 %first, i64 %size, i64 %rows) nounwind {{
 before:
 {_LINES(code.before)}
 br label %loop
