@@ -61,6 +61,7 @@ class Comparison(Reportable, Mapping[str, Result]):
         ]
 
 
+@np.errstate(all="ignore")
 def compare(
     formula: Source,
     x0: Point | None = None,
@@ -109,7 +110,7 @@ def _entries(methods: Any, shared: dict[str, Any]) -> list[tuple[Any, dict[str, 
         method, own = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, {})
         if not isinstance(own, Mapping):
             raise ValueError(f"the settings of {method} must be a mapping, as in {{'lr': 0.1}}")
-        rule = RULES.get(method.lower()) if isinstance(method, str) else None
+        rule = RULES.get(choose(method, {}).name) if isinstance(method, str) else None
         taken = shared.keys() & (rule.defaults() if rule else ())
         entries.append((method, {name: shared[name] for name in taken} | dict(own)))
         unused -= taken

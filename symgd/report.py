@@ -8,6 +8,7 @@ import html
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -85,6 +86,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def screen_width(text: str) -> int:
+    """The columns that text takes on a terminal: none for an accent, two for a wide letter."""
+    if text.isascii():
+        return len(text)
+    letters = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in letters)
+
+
 def spreadsheet_text(text: str) -> str:
     """Text for a CSV cell that no spreadsheet will take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
@@ -140,16 +149,20 @@ def _wrap(text: str, first: str = "") -> str:
     return "\n".join(lines) or first.rstrip()
 
 
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - screen_width(text))
+
+
 def _text_block(block: Block) -> str:
     if isinstance(block, Heading):
         return f"\n{_text(block.text)}"
     if isinstance(block, str | Math):
         return _wrap(_text(block), "  " if isinstance(block, Math) else "")
     grid = _grid(block, _text)
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    widths = [max(map(screen_width, column)) for column in zip(*grid, strict=True)]
     if isinstance(block, Fields):
         return "\n".join(_wrap(value, f"  {label:{widths[0]}}  ") for label, value in grid)
-    return "\n".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in grid)
+    return "\n".join(("  " + "  ".join(map(_padded, row, widths))).rstrip() for row in grid)
 
 
 def _typeset(form: str, escape: Callable[[str], str]) -> Callable[[Cell], str]:

@@ -71,7 +71,7 @@ def animate(
     images = _images(figure, trails, steps[::-1])
     # One palette, from the fullest frame, keeps colours from flickering.
     last = next(images)
-    palette = last.quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette = _palette(last)
     backwards = [
         i.quantize(palette=palette, dither=Image.Dither.NONE) for i in chain([last], images)
     ]
@@ -82,10 +82,21 @@ def animate(
     return Animation(gif.getvalue(), tuple(steps))
 
 
+def _palette(image: Image.Image) -> Image.Image:
+    """The colours of the large flat areas exactly, and a spread of others for the edges."""
+    counted: Any = image.getcolors(image.width * image.height)
+    flat = [channel for _, colour in sorted(counted, reverse=True)[:96] for channel in colour]
+    palette = image.quantize(160, Image.Quantize.FASTOCTREE)
+    palette.putpalette(flat + (palette.getpalette() or [])[: 3 * 160])
+    return palette
+
+
 def _images(figure: Figure, trails: list[Trail], steps: list[int]) -> Iterator[Image.Image]:
     """The background is drawn once, and each frame adds only what moves."""
     canvas: Any = FigureCanvasAgg(figure)
-    counter = figure.axes[0].annotate("", (0.02, 0.98), xycoords="axes fraction", va="top")
+    counter = figure.axes[0].annotate(
+        "", (0.98, 0.98), xycoords="axes fraction", va="top", ha="right"
+    )
     counter.set(fontsize=11, bbox={"color": "white", "alpha": 0.8})
     moving = [counter, *(t.line for t in trails[::-1]), *(t.head for t in trails if t.head)]
     for artist in moving:

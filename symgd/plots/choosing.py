@@ -46,11 +46,17 @@ def plot(
     'gd(lr=0.25): 3 steps'
     """
     picture = choose_picture(things, kind, bounds)
-    if ax is None:
-        from matplotlib import pyplot
+    if ax is not None:
+        picture.draw(ax)
+        return ax
+    from matplotlib import pyplot
 
-        ax = picture.axes_in(pyplot.figure(**style.FIGURE))
-    picture.draw(ax)
+    figure = pyplot.figure(**style.FIGURE)
+    try:
+        picture.draw(ax := picture.axes_in(figure))
+    except BaseException:  # or a notebook would show half a picture
+        pyplot.close(figure)
+        raise
     return ax
 
 
@@ -59,7 +65,9 @@ def save(
 ) -> None:
     """Write what `plot` draws to a file, with no use of pyplot.
 
-    >>> save("bowl.png", "x^2 + y^2", kind="surface")  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     save(f"{folder}/parabola.svg", "x^2", bounds=(-1, 1))
     """
     check_request(kind, path)
     picture, figure = choose_picture(things, kind, bounds), Figure(**style.FIGURE)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from symgd.arithmetic.floats import Array
 from symgd.plots import style
@@ -60,7 +60,7 @@ def scale_logarithmically(ax: Axes, every: Array, ceiling: float = np.inf) -> No
     every = every[np.isfinite(every)]
     if not len(every):
         ax.set_yticks([])
-    if not len(every) or np.ptp(every) <= 0.5 * every.max() or every.max() <= 0:
+    if not len(every) or np.ptp(every) <= 0.5 * every.max() or every.max() < 1e-200:
         return
     low, high = every[every > 0].min(), min(every.max(), ceiling)
     low = max(low, min(high, 1) * 1e-40)
@@ -76,3 +76,7 @@ def scale_logarithmically(ax: Axes, every: Array, ceiling: float = np.inf) -> No
     else:
         ax.set_yscale("log")
         ax.set_ylim(low / margin, high * margin)
+        ax.yaxis.minorticks_off()
+        if decades < 2:
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.yaxis.set_major_formatter("{x:g}")

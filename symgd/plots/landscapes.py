@@ -11,6 +11,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
+from symgd.graph.structure import symbols
 from symgd.plots import style
 from symgd.plots.trails import Path, Trail, affordable, draw_trails, inside
 from symgd.plots.windows import choose_levels, drawable, lattice, value_range
@@ -146,6 +147,8 @@ def _excesses(paths: Sequence[Path], grid: Array) -> list[tuple[Array, bool]]:
             outside = np.maximum(low - grid, grid - high).max(axis=-1)
             found[low.tobytes() + high.tobytes()] = outside, False
         for constraint in result.constraints:
-            excess = Formula(constraint.excess, result.variables, params=result.formula.arrays)
+            names = {node.data for node in symbols([constraint.excess])}
+            arrays = {name: array for name, array in result.formula.arrays.items() if name in names}
+            excess = Formula(constraint.excess, result.variables, params=arrays)
             found[constraint.text.encode()] = drawable(excess.fun(grid)), constraint.equality
     return list(found.values())

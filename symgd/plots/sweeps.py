@@ -219,4 +219,5 @@ def _paint(ax: Axes, starts: Array, colours: Array, window: Array) -> None:
     reach = 3 / np.sqrt(len(starts))
     nearest = tree.query(lattice(window, 400) / size, distance_upper_bound=reach)[1]
     pixels = np.vstack([colours, np.zeros(4)])[nearest]
-    ax.imshow(pixels, extent=window.T.ravel().tolist(), origin="lower", aspect="auto", gid="starts")
+    extent: Any = window.T.ravel()
+    ax.imshow(pixels, extent=extent, origin="lower", aspect="auto", gid="starts")

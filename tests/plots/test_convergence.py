@@ -1,0 +1,25 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from symgd import compare, maximize, minimize
+
+
+def test_many_variables_get_the_value_and_the_gradient_on_log_axes(drawn):
+    ax = drawn(minimize("x^2 + y^2 + z^2", [1, 2, 2], "gd", lr=0.25, steps=4))
+    below = ax.figure.axes[1]
+    assert_allclose(ax.lines[0].get_data(), [range(5), 9 / 4.0 ** np.arange(5)])
+    assert_allclose(below.lines[0].get_ydata(), 6 / 2.0 ** np.arange(5))
+    assert (ax.get_yscale(), below.get_yscale(), ax.get_ylabel()) == ("log", "log", "$f$")
+
+
+def test_negative_values_are_measured_from_the_best_and_zero_stays_in_view(drawn):
+    ax = drawn(maximize("-x^2 - 1", 8, "gd", lr=0.25, steps=2), kind="convergence")
+    assert_allclose(ax.lines[0].get_ydata(), [60, 12, 0])
+    assert "best" in ax.get_ylabel() and ax.get_ylim()[0] < 0
+
+
+def test_a_blow_up_leaves_the_other_runs_readable(drawn, legend):
+    runs = compare("x^2", 1, [("gd", {"lr": 0.1}), ("gd", {"lr": 9})], steps=30)
+    ax = drawn(runs, kind="convergence")
+    assert ax.get_ylim()[1] < 1e4
+    assert legend(ax)[0] == "gd(lr=0.1): 30 steps" and legend(ax)[1].endswith("diverged")
