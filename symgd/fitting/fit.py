@@ -134,7 +134,7 @@ def _checked_delta(delta: float | None, loss: str) -> float | None:
         raise ValueError(f"delta is the threshold of loss huber, and means nothing to {loss}")
     if not 0 < (delta := checked_number("delta", delta)) < math.inf:
         raise ValueError(f"delta must be positive, not {delta}")
-    return delta
+    return float(delta)
 
 
 def _schedule(

@@ -66,7 +66,7 @@ def units(model: Model, columns: list[str]) -> Array:
             rules += [0.01 * arg for arg in args] if op in _ANY_UNIT else args
     table, count = np.array(rules), len(columns)
     powers = np.linalg.lstsq(table[:, count:], -table[:, :count])[0]
-    return np.round(2 * powers[: model.layout.size]) / 2
+    return np.asarray(np.round(2 * powers[: model.layout.size]) / 2)
 
 
 def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None) -> Array:
@@ -79,7 +79,7 @@ def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None)
     waves = set(symbols(node for node in walk([model.right]) if node.op in _WAVES))
 
     def mixed(share: float, these: Any, others: Any) -> Array:
-        return np.where(random.random(count) < share, these, others)
+        return np.asarray(np.where(random.random(count) < share, these, others))
 
     points = np.empty((count, model.layout.size))
     for k, powers in enumerate(units(model, names)):

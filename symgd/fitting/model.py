@@ -70,6 +70,10 @@ class Model:
         """The column on the left side, or the first of them."""
         return None if self.left is None else self.data[self.columns_in(self.left)[0]]
 
+    def marks(self) -> list[bytes]:
+        """Enough cells to show that a column which was not copied has been written over."""
+        return [column[:: 1 + self.rows // 1000].tobytes() for column in self.data.values()]
+
     def columns_in(self, node: Node) -> tuple[str, ...]:
         return tuple(name.data for name in symbols([node]) if name.data in self.data)
 

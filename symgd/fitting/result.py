@@ -36,6 +36,14 @@ class Fit(Result):
     delta: float | None  # where Huber's loss turns from squares to sizes
     uncertainty: Uncertainty
 
+    def __post_init__(self) -> None:
+        self._marks = self.model.marks()
+
+    def _evaluate(self, nodes: Sequence[Node]) -> Array:
+        if self._marks != self.model.marks():
+            raise ValueError("the data have changed since the fit; pass fit a copy of long columns")
+        return self.model.evaluate(nodes, self.x)
+
     @property
     def math(self) -> Math:
         """The model, as it was read."""
@@ -85,7 +93,7 @@ class Fit(Result):
     def observed(self) -> Array | None:
         """The left side on each row."""
         left = self.model.left
-        return None if left is None else self.model.evaluate([left], self.x)[0]
+        return None if left is None else self._evaluate([left])[0]
 
     @property
     def residuals(self) -> Array:
@@ -99,7 +107,7 @@ class Fit(Result):
         if self.loss in ("squares", "formula"):
             return self.fun if self.loss == "squares" else math.nan
         with np.errstate(over="ignore"):
-            return float(np.sum(self.model.evaluate([self.model.residual], self.x) ** 2))
+            return float(np.sum(self._evaluate([self.model.residual]) ** 2))
 
     @cached_property
     def r_squared(self) -> float:
@@ -161,7 +169,7 @@ class Fit(Result):
 
     def _on_rows(self, nodes: Sequence[Node], data: Any, columns: Mapping[str, Any]) -> Array:
         if data is None and not columns:
-            return self.model.evaluate(nodes, self.x)
+            return self._evaluate(nodes)
         arrays = np.broadcast_arrays(*self._new_columns(data, columns))
         flat = {name: np.ravel(a) for name, a in zip(self.predictors, arrays, strict=True)}
         return self.model.evaluate(nodes, self.x, flat).reshape(len(nodes), *arrays[0].shape)

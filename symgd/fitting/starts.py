@@ -6,6 +6,7 @@ others (variable projection), which makes the search blind to the scale of the o
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -184,7 +185,7 @@ class _Search:
         return np.asarray(best)
 
 
-def _steps(table: Array, damping: Array, damped: Array | bool = True) -> Array:
+def _steps(table: Array, damping: Array, damped: Any = True) -> Array:
     """For each point's residuals and slopes, the step that brings the residuals nearest to 0."""
     scale = np.abs(table).max(axis=2, keepdims=True)
     scale[scale == 0] = 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class SquareSum(TableSum):
             if values[0] > _WELL_CONDITIONED:
                 roots = np.sqrt(values)
                 return vectors.T @ (gram[0, 1:] / norms) / roots, (vectors * roots).T * norms
-        triangle = np.empty((0, self.size + 1))
+        triangle: Any = np.empty((0, self.size + 1))
         for block in self.blocks(x):
             triangle = np.linalg.qr(np.vstack([triangle, np.roll(block.T, -1, axis=1)]), mode="r")
         return triangle[:-1, -1], triangle[:-1, :-1]

@@ -98,7 +98,7 @@ class TableSum:
 
 def symmetric(upper: Array, size: int) -> Array:
     """The matrix whose upper triangle, row by row, is at the start of `upper`."""
-    return upper[_places(size)]
+    return np.asarray(upper[_places(size)])
 
 
 @cache

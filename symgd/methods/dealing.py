@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 
@@ -26,29 +27,30 @@ class Dealer:
         self._long = self._rows > _DEAL // 2
         self._length = self._rows if self._long else self._batches * size
         self.padded = self._length > self._rows
-        self._ahead: Future[list[Array]] | None = None
-        self.prepare()
-
-    def prepare(self) -> None:
-        """Have another thread shuffle a long table for the next deal."""
-        if self._long and self._shuffle and cores() > 1 and self._ahead is None:
-            self._ahead = pool().submit(self._epochs, 1)
+        self._ahead: Future[Any] | None = None
+        self._look_ahead()
 
     def deal(self, steps: int) -> list[Array]:
         """The columns for the next epoch or more. About `steps` more batches will be wanted."""
-        epochs = max(1, min(steps // self._batches, _DEAL // self._length))
-        columns = self._ahead.result() if self._ahead else self._epochs(epochs)
-        self._ahead = None
-        if steps > self._batches:
-            self.prepare()
-        return columns
-
-    def _epochs(self, count: int) -> list[Array]:
         if self._long and not self._shuffle:
             return self._columns
-        order = np.tile(np.arange(self._length), (count, 1))
-        marks = [(order < self._rows).ravel().astype(float)] if self.padded else []
+        epochs = max(1, min(steps // self._batches, _DEAL // self._length))
+        order, self._ahead = self._ahead.result() if self._ahead else self._order(epochs), None
+        if steps > self._batches:
+            self._look_ahead()
+        marks = [(order < self._rows).astype(float)] if self.padded else []
+        return [column.take(order, mode="clip") for column in self._columns] + marks
+
+    def _look_ahead(self) -> None:
+        """Have another thread shuffle a long table for the next deal."""
+        if self._long and self._shuffle and cores() > 1:
+            self._ahead = pool().submit(self._order, 1)
+
+    def _order(self, epochs: int) -> Any:
+        """The numbers of the rows. Those past the end are padding."""
+        order = np.arange(self._length)[None]
+        order = order.repeat(epochs, axis=0) if epochs > 1 else order
         if self._shuffle:
             real = order[:, : self._rows]
             self._shuffle.permuted(real, axis=1, out=real)
-        return [column.take(order.ravel(), mode="clip") for column in self._columns] + marks
+        return order.ravel()

@@ -1,4 +1,4 @@
-"""Three ways to take the steps of a rule: on a few variables, on batches of rows, on many variables."""
+"""Three ways to take the steps of a rule: on a few variables, on batches, on many variables."""
 
 import ctypes
 import math
@@ -75,14 +75,14 @@ class FusedStepper:
         )
         if testing:
             given[LOWEST] = problem.objective.value(x)
-        self.state = [float(value) for value in fused.first_state(given)]  # type: ignore[arg-type]
+        self.state = [float(value) for value in fused.first_state(given)]
         outputs = [
             fused.value,
             *(value.following for value in fused.carried),
             WHERE(fused.stop, ONE, ZERO),
         ]
         self._step = Program([*fused.symbols, *self._extra], outputs, len(x))
-        self._cost = PYTHON_STEP * (self._step.steps + 20)
+        self._cost: float = PYTHON_STEP * (self._step.steps + 20)
 
     _extra: Sequence[Node] = ()
 
