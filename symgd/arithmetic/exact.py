@@ -30,24 +30,35 @@ def exact(digits: int = DIGITS) -> Arithmetic[Exact]:
     return Arithmetic(lambda value: value, cache(lambda op: _function(op, digits)))
 
 
-def shaken(arithmetic: Arithmetic[Exact], size: Any, seed: int) -> Arithmetic[Exact]:
-    """With a random relative error of about `size` in each inexact result.
+def shaken(arithmetic: Arithmetic[Exact], size: Exact, seed: int) -> Arithmetic[Exact]:
+    """With a random relative error of about `size`, an mpmath number, in each inexact result.
 
     What stays the same under shaking does not come from rounding. More digits cannot show that:
     1 - tanh(1000) is 0 at any modest precision.
     """
     rng = random.Random(seed)
 
+    def shake(value: Exact) -> Exact:
+        factor = 1 + size * rng.uniform(0.5, 1) * rng.choice((-1, 1))
+        return factor * value.numerator / value.denominator if _is_ratio(value) else factor * value
+
     def function(op: Op) -> Callable[..., Exact] | None:
         steady = arithmetic.function(op)
-        if steady is None or not any(op.partials) or op.branches or op.name in ("neg", "abs"):
+        flat = op.partials and not any(op.partials)
+        if steady is None or flat or op.branches or op.name in ("neg", "abs"):
             return steady
 
         def unsteady(*args: Exact) -> Exact:
             value = steady(*args)
             if isinstance(value, Fraction):
                 return value
-            return value + value * size * rng.uniform(0.5, 1) * rng.choice((-1, 1))
+            if any(
+                _is_ratio(arg) and arg.denominator > 1 for arg in args
+            ):  # those were rounded too
+                value = steady(
+                    *[shake(a) if _is_ratio(a) and a.denominator > 1 else a for a in args]
+                )
+            return shake(value)
 
         return unsteady
 
@@ -78,6 +89,10 @@ def meant_by(value: float) -> Exact:
     return ratio if to_float(ratio) == value else to_precise(decimal, context())
 
 
+def _is_ratio(value: Exact) -> bool:
+    return type(value) is Fraction
+
+
 def _bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
@@ -88,21 +103,13 @@ def _function(op: Op, digits: int) -> Callable[..., Exact] | None:
         return inexact
 
     def apply(*args: Exact) -> Exact:
-        rational = all(type(arg) is Fraction for arg in args)
+        rational = all(_is_ratio(arg) for arg in args)
         if rational and (value := _rational(op, args)) is not None:
-            return (
-                to_precise(value, mp)
-                if type(value) is Fraction and _bits(value) > LONGEST
-                else value
-            )
+            return to_precise(value, mp) if _is_ratio(value) and _bits(value) > LONGEST else value
         value = inexact(*[to_precise(arg, mp) for arg in args])
         if op.name in ("floor", "ceil", "sign") or (rational and {*args} <= {0, 1}):
             return Fraction(int(value)) if mp.isint(value) and mp.mag(value) < 100 else value
-        if (
-            op.name in ("mul", "div")
-            and not value
-            and any(type(a) is Fraction and not a for a in args)
-        ):
+        if op.name in ("mul", "div") and not value and any(_is_ratio(a) and not a for a in args):
             return Fraction(0)
         return value
 

@@ -70,13 +70,21 @@ class Stationary:
             bends = [bend if abs(bend) > 1e-25 else Fraction(0) for bend in bends]
         shown = [form or showing.number_math(v) for form, v in zip(forms, x, strict=True)]
         rates = Rates.of(bends) if kind == "minimum" else None
-        return cls(x, shown, land.value(x), kind, bends or (), rates)
+        value = land.value(x)
+        value = value if isinstance(value, Fraction) or abs(value) > 1e-55 else Fraction(0)
+        return cls(x, shown, value, kind, bends or (), rates)
 
 
 def _stationary_points(land: Landscape) -> tuple[list[tuple[Vector, list[Any]]], bool]:
     origin = [Fraction(0)] * len(land.names)
     if land.quadratic and (step := land.newton_step(origin, range(len(origin)))) is not None:
         return [(moved(origin, -1, step), [None] * len(origin))], True
+    if land.quadratic:  # singular: none, or a whole line or plane, of which the nearest is shown
+        hessian = np.array([floats(row) for row in land.hessian(origin)])
+        rough = np.linalg.lstsq(hessian, -floats(land.slope(origin)))[0]
+        x = [Fraction(value).limit_denominator(10**6) for value in rough.tolist()]
+        level = not any(land.slope(x))
+        return [(x, [None] * len(x))] * level, not level and not hessian.any()
     try:
         solved, complete = solve_apart(land.formula.gradient, land.formula.symbols)
     except ValueError:  # too deep for sympy
@@ -189,7 +197,9 @@ class Analysis(Reportable):
         return blocks
 
     def _caveats(self) -> Iterator[str]:
-        if not self.complete:
+        if self.land.quadratic and self.points and not self.complete:
+            yield "The Hessian is singular, so a whole line of points through this one is alike."
+        elif not self.complete:
             found = "There may be more" if self.points else "None was found, but there may be some"
             yield f"{found}: this list may be incomplete."
         elif not self.points:

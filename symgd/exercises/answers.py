@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from numbers import Rational, Real
+from numbers import Real
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite
@@ -16,11 +16,14 @@ from symgd.report import shorten, show_list
 from symgd.variables import name_of
 
 LONGEST_NUMBER = 400  # characters
+MORE_DIGITS = "give two significant digits or three decimal places"
 
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,4})?")
-_TIMES_TEN = re.compile(r"(?:[x*×·]|\\times|\\cdot)10(?:\^|\*\*)?[({]?([-+]?\d+)[)}]?$")
-_POWER_OF_TEN = re.compile(r"10([⁻⁺]?[⁰¹²³⁴-⁹]+)")
-_ASCII = str.maketrans("−–—‐‑⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹E", "------+0123456789e")
+_TIMES_TEN = re.compile(
+    r"(?:[x*×·]|\\times|\\cdot)10(?:(?:\^|\*\*)[({]?([-+−]?\d+)[)}]?|([⁻⁺]?[⁰¹²³⁴-⁹]+))$"
+)
+_RAISED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
+_SPACED = re.compile(r"(-?\d+\.\d+\s+)+-?\d+\.\d+")
 _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
 
 
@@ -41,9 +44,9 @@ def components(text: str) -> list[str]:
     text = text.strip()
     if text[:1] + text[-1:] in ("()", "[]", "{}", "<>", "⟨⟩"):
         inner = split(text[1:-1], ",;")
-        if len(inner) > 1 and len(split(text, ",;")) == 1:
+        if len(inner) > 1 and (text[0] == "<" or len(split(text, ",;=")) == 1):
             return inner
-    return split(text, ",;\n")
+    return text.split() if _SPACED.fullmatch(text) else split(text, ",;\n")
 
 
 def labelled(text: str) -> tuple[str | None, str]:
@@ -77,6 +80,14 @@ def value_of(constant: Node) -> Exact:
     return evaluator(Tape([], [constant]), exact())([])[0]
 
 
+def _as_decimal(text: str) -> str:
+    """Text such as "− 1.5 × 10⁻⁷" in the form -1.5e-7. What is no decimal does not become one."""
+    text = re.sub(r"(?<![\d.])\s|\s(?![\d.])", "", " ".join(text.split()))
+    text = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+    text = _TIMES_TEN.sub(lambda found: "e" + found[found.lastindex or 0].translate(_RAISED), text)
+    return re.sub("[−–—‐‑]", "-", text).lower()
+
+
 @dataclass(frozen=True)
 class Written:
     """A number as it was written. `unit` is the place of its last digit, or 0 if it is exact."""
@@ -95,19 +106,11 @@ class Written:
         numeric = isinstance(given, str | Real | Decimal) or getattr(given, "is_number", False)
         if not numeric or isinstance(given, bool):
             raise ValueError(f"{shorten(repr(given), 40)} is not a number")
-        if isinstance(given, Rational) and abs(int(given.numerator)) > 10**LONGEST_NUMBER:
-            given = "9" * (LONGEST_NUMBER + 1)
         text = str(given).strip().strip("$").lstrip("≈~ ")
         if len(text) > LONGEST_NUMBER:
             raise ValueError(f"a number may have {LONGEST_NUMBER} characters at most")
-        plain = re.sub(r"\s+(?!\d)|(?<![\d.\s])\s+", "", text)
-        plain = _POWER_OF_TEN.sub(r"10^\1", plain)
-        plain = _TIMES_TEN.sub(r"e\1", plain) if "^" in plain or "**" in plain else plain
-        plain = (
-            plain.translate(_ASCII) if "." in plain or "^" in plain else re.sub("[−–]", "-", plain)
-        )
-        plain = plain[1:-1] if plain[:1] + plain[-1:] in ("()", "[]") else plain
-        if _DECIMAL.fullmatch(plain.lower()):
+        plain = _as_decimal(text)
+        if _DECIMAL.fullmatch(plain):
             number = Decimal(plain)
             whole = plain.lstrip("+-").isdigit() and abs(number) < 100
             place = int(number.as_tuple().exponent)
@@ -153,3 +156,30 @@ def read_point(given: Any, names: Sequence[str]) -> list[Written]:
         if len(names) > 1 and len(given) == len(names) and any(labels):
             given = dict(zip([label or "nothing" for label in labels], given, strict=True))
     return [Written.read(entry) for entry in by_name(given, names, "a point")]
+
+
+def steps_in(text: str, size: int) -> dict[Any, str]:
+    """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
+    if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
+        raise ValueError("write a decimal with a point, or put a space after the comma of a list")
+    text = re.sub(r"->|→", ";", text).strip()
+    pieces = [piece for piece in split(text, ";\n") if piece]
+    if len(pieces) == 1:
+        parts = components(text)
+        points = size == 1 or all(len(components(labelled(part)[1])) > 1 for part in parts)
+        pieces = parts if points else pieces
+    steps: dict[Any, str] = {}
+    for t, piece in enumerate(pieces, 1):
+        label, rest = labelled(piece)
+        # In x_2 = 3.39 the index is the step, unless it could be that of a variable.
+        form = (
+            r"(?i)(?:step)?\s*(\d{1,9})"
+            if size > 1
+            else r"(?i)(?:step\s*|[^\W\d]+[({\[]?)?(\d{1,9})[)}\]]?"
+        )
+        numbered = re.fullmatch(form, label or "")
+        t = int(numbered[1]) if numbered else t
+        if t in steps:
+            raise ValueError(f"step {t} is given twice")
+        steps[t] = rest if numbered else piece
+    return steps

@@ -5,7 +5,7 @@ and at each feature, and nothing counts against an answer until it has survived 
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -23,6 +23,7 @@ from symgd.graph.nodes import DIV, NUMBER, POW, SUB, WHERE, Node, walk
 from symgd.graph.tape import Tape, evaluator
 
 DIGITS = 50
+MOST_EXTRA_DIGITS = 300
 MOST_PIECES = 40
 MOST_FEATURES = 30
 
@@ -52,9 +53,19 @@ class Comparison:
         self._left = left = difference(answer, truth)
         self.identical = bool(left and left.vanishes)
         self._roots = [formula, truth, answer]
-        self._digits = DIGITS + _longest_number(self._roots)
-        sides = [left.gains, left.losses] if left else []
-        self._evaluate = precisely(Tape(inputs, [*self._roots, *sides]), self._digits)
+        sides = [left.gains, left.losses] if left and not left.vanishes else []
+        self._tape = Tape(inputs, [*self._roots, *sides])
+        self._digits = DIGITS + (0 if self.identical else self._extra_digits())
+        self._evaluate = precisely(self._tape, self._digits)
+
+    def _extra_digits(self) -> int:
+        """A slip can hide as far down as a number is long, or as one part is beside another."""
+        nodes, mp = walk(self._roots), context(15)
+        values = precisely(Tape(self.inputs, nodes), 15)(next(self._generic_points()))
+        bits = [abs(mp.mag(v)) for v in values if type(v) is not bool and mp.isnormal(v)]
+        numbers = (node.data for node in nodes if node.op is NUMBER)
+        bits += [part.bit_length() for number in numbers for part in number.as_integer_ratio()]
+        return int(min(max(bits, default=0) // 66 * 20, MOST_EXTRA_DIGITS))
 
     def mismatch(self) -> Mismatch | None:
         """The simplest that can be found."""
@@ -208,17 +219,6 @@ def _is_reciprocal(node: Node) -> bool:
 def _relative(found: Mismatch) -> Exact:
     gap, truth = (abs(to_precise(value, context())) for value in (found.gap, found.truth))
     return gap / (gap + truth)
-
-
-def _longest_number(roots: Iterable[Node]) -> int:
-    """In digits, up to a limit. A number that long can hide a slip that far down."""
-    bits = [1]
-    for node in walk(roots):
-        if node.op is NUMBER:
-            bits += [part.bit_length() for part in node.data.as_integer_ratio()]
-        elif node.op is POW and all(arg.op is NUMBER for arg in node.args):
-            bits.append(node.args[0].data.numerator.bit_length() * int(abs(node.args[1].data)))
-    return min(max(bits) // 66 * 20, 400)
 
 
 def _nudged(point: Array) -> Place:

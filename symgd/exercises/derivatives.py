@@ -8,10 +8,10 @@ from typing import Any
 
 from symgd.arithmetic.exact import as_float, is_finite
 from symgd.exercises import showing
-from symgd.exercises.answers import by_name, components, labelled
+from symgd.exercises.answers import by_name, components, labelled, split
 from symgd.exercises.comparing import Comparison, Mismatch
 from symgd.exercises.mistakes import likely_mistakes
-from symgd.exercises.tidying import tidy
+from symgd.exercises.tidying import tidy_gradient
 from symgd.formula import Formula, Params, Source, as_formula, read_source
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node, symbol
@@ -21,6 +21,7 @@ from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
 from symgd.verdict import Verdict
 
+_LABEL = re.compile(r"^$|['′’∂∇]|[/{]\s*d|\\(nabla|partial|prime)|^[^\W\d][\w {}]*$|^[fgh]\w*\(")
 _BY_VARIABLE = re.compile(r"(?:/\s*[d∂]\s*|^[a-zA-Z]_)\{?(\w+)\}?(?:\(.*\))?$")
 
 
@@ -53,7 +54,7 @@ class DerivativeQuestion:
 
     @cached_property
     def _shown(self) -> list[Math]:
-        return [as_math(tidy(truth)) for truth in self.truths]
+        return [*map(as_math, tidy_gradient(self.formula.written, self.names))]
 
     @property
     def key(self) -> str:
@@ -61,9 +62,14 @@ class DerivativeQuestion:
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
 
     def check(self, answer: Any) -> Verdict:
-        answers = [self._read(entry) for entry in self._entries(answer)]
+        entries = zip(self.names, self.truths, self._entries(answer), strict=True)
+        claims = [
+            (name, truth, self._read(side))
+            for name, truth, entry in entries
+            for side in self._sides(entry)
+        ]
         comparisons = []
-        for name, truth, node in zip(self.names, self.truths, answers, strict=True):
+        for name, truth, node in claims:
             names = [*self.formula.variables, name, *(found.data for found in symbols([node]))]
             inputs = [*map(symbol, dict.fromkeys(names))]
             comparison = Comparison(self.formula.written, truth, node, inputs)
@@ -92,16 +98,19 @@ class DerivativeQuestion:
             (n for n in (label, found and found[1]) if n and name_of(n) in self.names), None
         )
 
+    def _sides(self, entry: Any) -> list[Any]:
+        """The formulas in "dy/dx = 2(x+1) = 2x + 2". All of them must be right."""
+        if not isinstance(entry, Real | str):
+            return [entry]
+        sides = split(str(entry).strip().strip("$"), "=:")
+        first = sides[0]
+        named = first in self.formula.variables and len(self.names) == 1
+        return sides[1:] if len(sides) > 1 and not named and _LABEL.search(first) else sides
+
     def _read(self, entry: Any) -> Node:
         formula = self.formula
         if isinstance(entry, Formula):
             return entry.written
-        if isinstance(entry, Real | str):
-            label, entry = labelled(str(entry))
-            if label and re.match(
-                r"[-+\d(]|.*[+*^]", label
-            ):  # an equation, for the reader to refuse
-                entry = f"{label} = {entry}"
         root, _, _ = read_source(entry, [*formula.variables, *self.names], list(formula.params))
         used = {node.data.partition("[")[0] for node in symbols([root])}
         return Formula(root, params={k: v for k, v in formula.params.items() if k in used}).written

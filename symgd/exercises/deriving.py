@@ -6,9 +6,8 @@ from typing import Any
 
 from symgd.exercises.derivatives import DerivativeQuestion
 from symgd.exercises.mistakes import POWERS
-from symgd.exercises.tidying import tidy
+from symgd.exercises.tidying import tidy_gradient
 from symgd.formula import Formula, Params, Source
-from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, SUB, Node, symbol, walk
 from symgd.graph.printing import as_math, to_text
 from symgd.graph.structure import dependents
@@ -49,8 +48,7 @@ class Derivation(Reportable):
 
     @property
     def _partials(self) -> dict[str, Node]:
-        partials = gradient(self.formula.written, [*map(symbol, self.names)])
-        return dict(zip(self.names, map(tidy, partials), strict=True))
+        return dict(zip(self.names, tidy_gradient(self.formula.written, self.names), strict=True))
 
     @property
     def results(self) -> list[Math]:
@@ -66,7 +64,7 @@ class Derivation(Reportable):
                 f"the working would take {len(parts):,} lines; the most is {MOST_LINES}"
             )
         for node in parts:
-            slope = tidy(gradient(node, [variable])[0])
+            (slope,) = tidy_gradient(node, [name])
             yield _rule(node, active, variable), _line(node, name, slope)
 
     def report(self) -> Sequence[Block]:

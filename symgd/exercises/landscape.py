@@ -86,7 +86,7 @@ class Landscape:
                 return plain
             x = [to_precise(value, mp) for value in x]
             if (step := self.newton_step(x, free)) is None:
-                return None
+                return None if any(self.slope(x)[k] for k in free) else x
             length = max((abs(to_precise(move, mp)) for move in step), default=0)
             if length <= 1e-40 * max(map(abs, x)) or length < 1e-60:
                 return [value if abs(value) > 1e-55 else Fraction(0) for value in x]

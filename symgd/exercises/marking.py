@@ -1,6 +1,5 @@
 """`check_steps`: mark the iterates of a method, as a fair teacher would."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -9,9 +8,9 @@ from typing import Any
 
 from symgd.arithmetic.exact import Exact, as_float, shaken
 from symgd.arithmetic.floats import EPSILON
-from symgd.arithmetic.precise import precise
+from symgd.arithmetic.precise import context, precise
 from symgd.exercises import showing
-from symgd.exercises.answers import Written, components, labelled, read_point, split
+from symgd.exercises.answers import MORE_DIGITS, Written, read_point, steps_in
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
 from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_method
 from symgd.formula import Params, Source, as_formula
@@ -22,7 +21,8 @@ from symgd.variables import Point
 from symgd.verdict import Verdict
 
 MOST_STEPS = 10_000
-MOST_TRACKS = 4  # ways of having carried rounded values forward that are kept in mind
+MOST_SOLVED_STEPS = 200  # of a method that searches along a line or solves a system
+LONGEST_GAP = 200  # steps over which a student's own value, or a slip, is followed
 
 SLIPS = {
     "truncated": "it was cut off, not rounded",
@@ -31,7 +31,6 @@ SLIPS = {
     "eps_placement": "it fits the other convention for eps, inside or outside the root",
     "off_by_one": "that is the point before this step; step 1 is the first move from the start",
 }
-_MORE_DIGITS = "give two significant digits or three decimal places"
 
 
 def check_steps(
@@ -94,7 +93,7 @@ class StepsQuestion:
         self.land = Landscape(as_formula(formula, x0, params=params))
         self.method = textbook_method(method, settings)
         self.path = _Path(stepper(self.land, self.method), Position(self.land.start(x0)))
-        self.steps = None if steps is None else _step_number(steps, 1)
+        self.steps = None if steps is None else self._step_number(steps, 1)
 
     @property
     def key(self) -> str:
@@ -117,12 +116,19 @@ class StepsQuestion:
     def _read(self, answers: Any) -> dict[int, list[Written]]:
         names = self.land.names
         if isinstance(answers, str):
-            answers = _steps_in(answers, len(names))
+            answers = steps_in(answers, len(names))
         elif not isinstance(answers, Mapping):
             answers = dict(enumerate(answers if hasattr(answers, "__len__") else [answers], 1))
         if not answers:
             raise ValueError("there are no steps to check")
-        return {_step_number(t, 0): read_point(point, names) for t, point in answers.items()}
+        return {self._step_number(t, 0): read_point(point, names) for t, point in answers.items()}
+
+    def _step_number(self, given: Any, least: int) -> int:
+        digits = isinstance(given, str) and given.strip().isdecimal() and len(given) < 20
+        t = whole_number("a step number", int(given) if digits else given, least)
+        if t > (most := MOST_STEPS if self.method.rule else MOST_SOLVED_STEPS):
+            raise ValueError(f"{self.method.name} is worked exactly up to step {most:,}, not {t:,}")
+        return t
 
     def _mark(
         self, t: int, written: Sequence[Written], tracks: Sequence[Position]
@@ -130,12 +136,12 @@ class StepsQuestion:
         """The mark for one step, and the positions from which the next may be worked."""
         own = (track for track in tracks if track is not self.path[track.t])
         reached = [p for track in own if (p := _advanced(self.path.step, track, t))]
-        followed = reached[0] if reached and tracks[-1] is not self.path[tracks[-1].t] else None
+        strayed = bool(reached) and all(track is not self.path[track.t] for track in tracks)
         reached.insert(0, self.path[t])
         grades = [self._grade(written, position) for position in reached]
         best = next((grade for grade in (True, None) if grade in grades), False)
         if best is False:
-            position = followed if followed and len(tracks) == 1 else reached[0]
+            position = reached[1 if strayed else 0]
             slips = tuple(dict.fromkeys(self._slips(written, t, tracks, reached)))
             mark = _Mark(t, written, position.x, False, SLIPS[slips[0]] if slips else "", slips)
             if not slips and self._rounding_decides(written, t):
@@ -144,8 +150,8 @@ class StepsQuestion:
         fitting = [p for p, grade in zip(reached, grades, strict=True) if grade is best]
         note = "" if fitting[0] is reached[0] else "from your own earlier value"
         rounded = [replace(p, x=[number.value for number in written]) for p in fitting[:2]]
-        mark = _Mark(t, written, fitting[0].x, best, note if best else _MORE_DIGITS)
-        return mark, [*rounded, *fitting][:MOST_TRACKS]
+        mark = _Mark(t, written, fitting[0].x, best, note if best else MORE_DIGITS)
+        return mark, [*rounded, *fitting[:2]]
 
     def _grade(self, written: Sequence[Written], position: Position) -> bool | None:
         grades = {
@@ -170,7 +176,7 @@ class StepsQuestion:
     @cached_property
     def _float_paths(self) -> list[_Path]:
         """Runs with errors of the size that float64 makes."""
-        kinds = [shaken(precise(), EPSILON, seed) for seed in range(2)]
+        kinds = [shaken(precise(), context().mpf(EPSILON), seed) for seed in range(2)]
         start = Position([*map(precise().number, self.path[0].x)])
         return [_Path(stepper(Landscape(self.land.formula, k), self.method), start) for k in kinds]
 
@@ -184,7 +190,7 @@ class StepsQuestion:
 
     def _rounding_decides(self, written: Sequence[Written], t: int) -> bool:
         """Whether a run in floats could have ended up here, far as it is from the exact one."""
-        return t > 10 and all(
+        return t > 10 and all(  # so few steps are worked by hand
             number.unit and number.rounds(true, Fraction(3 * self._float_error(t, k)))
             for k, (number, true) in enumerate(zip(written, self.path[t].x, strict=True))
         )
@@ -278,42 +284,11 @@ def _sequel(later: Sequence[_Mark], first: _Mark) -> str:
 
 
 def _advanced(step: Step, position: Position, t: int) -> Position | None:
+    if t - position.t > LONGEST_GAP:
+        return None
     try:
         while position.t < t:
             position = step(position)
     except Stuck:
         return None
     return position
-
-
-def _step_number(given: Any, least: int) -> int:
-    digits = isinstance(given, str) and given.strip().isdecimal() and len(given) < 20
-    t = whole_number("a step number", int(given) if digits else given, least)
-    if t > MOST_STEPS:
-        raise ValueError(f"steps are worked exactly up to step {MOST_STEPS:,}, not {t:,}")
-    return t
-
-
-def _steps_in(text: str, size: int) -> dict[Any, str]:
-    """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
-    text = re.sub(r"->|→", ";", text).strip()
-    pieces = [piece for piece in split(text, ";\n") if piece]
-    if len(pieces) == 1:
-        parts = components(text)
-        points = size == 1 or all(len(components(labelled(part)[1])) > 1 for part in parts)
-        pieces = parts if points else pieces
-    steps: dict[Any, str] = {}
-    for t, piece in enumerate(pieces, 1):
-        label, rest = labelled(piece)
-        # In x_2 = 3.39 the index is the step, unless it could be that of a variable.
-        form = (
-            r"(?i)(?:step)?\s*(\d{1,9})"
-            if size > 1
-            else r"(?i)(?:step\s*|[^\W\d]+[({\[]?)?(\d{1,9})[)}\]]?"
-        )
-        numbered = re.fullmatch(form, label or "")
-        t = int(numbered[1]) if numbered else t
-        if t in steps:
-            raise ValueError(f"step {t} is given twice")
-        steps[t] = rest if numbered else piece
-    return steps

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite, meant_by
 from symgd.arithmetic.floats import EPSILON
 from symgd.exercises import showing
-from symgd.exercises.answers import Written, read_point
+from symgd.exercises.answers import MORE_DIGITS, Written, read_point
 from symgd.exercises.features import survey, values_at
 from symgd.exercises.landscape import Landscape, Vector, floats
 from symgd.exercises.rates import curvatures
@@ -23,6 +24,7 @@ from symgd.variables import Bounds
 from symgd.verdict import Verdict
 
 MOST_BOXES = 20_000
+FINE = 400  # digits
 KINDS = {
     "maximum": "a local maximum",
     "saddle": "a saddle",
@@ -66,15 +68,21 @@ def is_local_minimum(land: Landscape, x: Vector, bounds: Bounds | None) -> bool:
 
 def _falls_beside(land: Landscape, x: Vector, bounds: Bounds | None, reach: Fraction) -> bool:
     """Whether a tiny move along some axis goes down. This holds at kinks and bounds too."""
-    fine, (low, high) = Landscape(land.formula, exact(400)), land.formula.box(bounds)
+    fine, (low, high) = Landscape(land.formula, exact(FINE)), land.formula.box(bounds)
     here, near = fine.value(x), floats(x)
-    for k, way in ((k, way) for k in range(len(x)) for way in (1, -1)):
-        if near[k] != (high if way > 0 else low)[k]:
-            length = reach * Fraction(abs(near[k]) or 1) * way
-            a, b = alike([x[k], length], 400)
-            there, level = alike([fine.value([*x[:k], a + b, *x[k + 1 :]]), here], 400)
-            if (level - there) * 10**380 > abs(level):
-                return True
+    for k, way in product(range(len(x)), (1, -1)):
+        if near[k] == (high if way > 0 else low)[k]:
+            continue
+        shifted = sum(alike([x[k], way * reach * Fraction(abs(near[k]) or 1)], FINE))
+        y = [*x[:k], shifted, *x[k + 1 :]]
+        there, level = alike([fine.value(y), here], FINE)
+        if abs(level - there) * 10 ** (FINE - 20) > abs(level):
+            falls = there < level
+        else:  # too flat for values to tell, so ask the slope, if it is more than rounding
+            slope, rougher = alike([fine.slope(y)[k], land.slope(y)[k]])
+            falls = there == there and way * slope < 0 and abs(slope - rougher) * 1000 < abs(slope)
+        if falls:
+            return True
     return False
 
 
@@ -98,7 +106,7 @@ class MinimumQuestion:
     def key(self) -> str:
         lowest = self._lowest
         if not lowest.result.success:
-            return f"there is no minimum: {lowest.result.message}"
+            return f"no minimum was found: {lowest.result.message.partition('; ')[0]}"
         return self._show(lowest.x)
 
     def _show(self, x: Vector) -> str:
@@ -121,9 +129,25 @@ class MinimumQuestion:
         ]
         found = [one for one in found if one.value == one.value]
         values = alike([one.value for one in found])
-        least = min(values)
-        tied = [one for one, v in zip(found, values, strict=True) if not _above(v, least)]
+        least = found[values.index(min(values))]
+        tied = [one for one in found if not self._above(one.x, least.x)]
         return max(tied, key=lambda one: (one.result.proved, one.result.success))
+
+    def _above(self, x: Vector, y: Vector) -> bool:
+        """Whether f is higher at x than at y, by more than finding them numerically can explain."""
+        higher, lower, doubt = alike(
+            [*map(self.land.value, (x, y)), self._doubt(x) + self._doubt(y)]
+        )
+        if not isinstance(higher, Fraction):
+            doubt += 1e-28 * abs(higher) + 1e-60
+        return bool(higher - lower > doubt)
+
+    @np.errstate(all="ignore")
+    def _doubt(self, x: Vector) -> Fraction:
+        """How far off the value may be at a kink, which is located only to the digits of floats."""
+        rough = [k for k, value in enumerate(x) if not showing.is_short(value)]
+        changes = np.nan_to_num(abs(floats(self.land.slope(x)) * floats(x)), posinf=0)
+        return Fraction(1e-8 * changes[rough].sum())
 
     @np.errstate(all="ignore")
     def _wider_searches(self) -> Iterator[Result]:
@@ -173,16 +197,17 @@ class MinimumQuestion:
         if meant is None:
             return self._no_minimum(written, said)
         here, least = alike([self.land.value(meant), lowest.value])
-        if _above(here, least):
+        if self._above(meant, lowest.x):
             message = f"{said} is only a local minimum, with f = {showing.plainest(here)}; "
-            message += f"f is {showing.plainest(least)} at {self._show(lowest.x)}"
+            lower = f"f is {showing.plainest(least)} at {self._show(lowest.x)}"
+            message += lower if lowest.result.success else lowest.result.message.partition("; ")[0]
             if showing.plainest(here) == showing.plainest(least):
                 message += f", which is {showing.decimal(here - least, 3)} less"
             return self._verdict(False, message, "local_minimum")
         if any(
             n.coarse and not n.within(v, _slack(v)) for n, v in zip(written, meant, strict=True)
         ):
-            return self._verdict(None, "give two significant digits or three decimal places")
+            return self._verdict(None, MORE_DIGITS)
         if lowest.result.proved:
             return self._verdict(True, f"{said} is the global minimum, proved")
         return self._verdict(
@@ -255,10 +280,3 @@ def _fits(written: Sequence[Written], x: Vector) -> bool:
         number.rounds(value, _slack(value) if number.unit or not isinstance(value, Fraction) else 0)
         for number, value in zip(written, x, strict=True)
     )
-
-
-def _above(value: Exact, least: Exact) -> bool:
-    """Whether a value is higher by more than the error of a point that was found numerically."""
-    if isinstance(value, Fraction) or not is_finite(least):
-        return bool(value > least)
-    return bool(value - least > 1e-28 * abs(value) + 1e-60)

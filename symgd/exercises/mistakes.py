@@ -1,10 +1,12 @@
 """The likely cause of a wrong derivative: differentiate with one rule broken, and see what fits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
-from functools import cache
-from itertools import islice
-from typing import Any, TypeAlias
+from functools import partial
+from itertools import chain, combinations, islice
+from typing import Any, NamedTuple, TypeAlias
 
 from symgd.arithmetic.precise import context, precisely
 from symgd.exercises.showing import plainest
@@ -18,12 +20,14 @@ from symgd.graph.nodes import (
     NUMBER,
     POW,
     SUB,
+    WHERE,
+    ZERO,
     Node,
     as_node,
     substitute,
     walk,
 )
-from symgd.graph.structure import dependents
+from symgd.graph.structure import dependents, terms
 from symgd.graph.tape import Tape
 
 MOST_NODES = 150
@@ -88,7 +92,10 @@ _EXP: list[tuple[str, Broken]] = [
     ("power_rule", lambda y, a, p, da: a * y / context().e),
     ("chain_rule", lambda y, a, p, da: a * y),
 ]
-_ROOTS: list[tuple[str, Broken]] = [("power_rule", lambda y, a, p, da: y / a * da)]
+_ROOTS: list[tuple[str, Broken]] = [
+    ("power_rule", lambda y, a, p, da: y / a * da),
+    ("power_rule", lambda y, a, p, da: p * a * da),
+]
 
 
 def _slips(node: Node, active: set[Node]) -> list[tuple[str, Broken]]:
@@ -109,39 +116,40 @@ def _slips(node: Node, active: set[Node]) -> list[tuple[str, Broken]]:
 class _Sweep:
     """Forward differentiation at one point, which can be told to go wrong."""
 
-    def __init__(self, order: Sequence[Node], variable: Node, values: Mapping[Node, Any]) -> None:
-        self.order, self.values = order, values
+    def __init__(
+        self, partials: Mapping[Node, list[Node]], variable: Node, values: Mapping[Node, Any]
+    ) -> None:
+        self.partials, self.values = partials, values
         self.slopes: dict[Node, Any] = {variable: 1}
         self.slopes = self.broken({})
 
     def broken(self, rules: Mapping[Node, Broken]) -> dict[Node, Any]:
-        slopes, changed = dict(self.slopes), set[Node]()
-        for node in self.order:
+        slopes, changed = defaultdict(int, self.slopes), set[Node]()
+        for node, partials in self.partials.items():
             if node in slopes and node not in rules and changed.isdisjoint(node.args):
                 continue
             changed.add(node)
             parts = [
-                (self.values[arg], self.values.get(partial, 0), slopes.get(arg, 0))  # type: ignore[arg-type]
-                for arg, partial in zip(node.args, _partials(node), strict=True)
+                value
+                for arg, rate in zip(node.args, partials, strict=True)
+                for value in (self.values[arg], self.values[rate], slopes[arg])
             ]
-            if node in rules:
-                slopes[node] = rules[node](self.values[node], *[v for part in parts for v in part])
-            else:
-                slopes[node] = sum(
-                    partial * slope for _, partial, slope in parts if slope and partial
-                )
+            slopes[node] = rules.get(node, _right_rule)(self.values[node], *parts)
         return slopes
 
 
-def _partials(node: Node) -> list[Node | None]:
-    whens = node.op.branches(*node.args) if node.op.branches else [None] * len(node.args)
+def _right_rule(y: Any, *parts: Any) -> Any:
+    return sum(p * d for p, d in zip(parts[1::3], parts[2::3], strict=True) if p and d)
+
+
+def _partials(node: Node) -> list[Node]:
+    if node.op.branches:
+        return [
+            ZERO if when is None else WHERE(when, 1, 0) for when in node.op.branches(*node.args)
+        ]
     return [
-        None
-        if partial is None or arg.constant
-        else as_node(partial(node, *node.args))
-        if when is None
-        else ops.WHERE(when, 1, 0)
-        for arg, partial, when in zip(node.args, node.op.partials, whens, strict=True)
+        as_node(rule(node, *node.args)) if rule and not arg.constant else ZERO
+        for arg, rule in zip(node.args, node.op.partials, strict=True)
     ]
 
 
@@ -158,49 +166,76 @@ def likely_mistakes(
     if len(nodes) > MOST_NODES or len(walk([answer])) > 3 * MOST_NODES:
         return {}
     active = dependents(nodes, [variable])
-    order = [node for node in nodes if node in active and node.args]
+    partials = {node: _partials(node) for node in nodes if node in active and node.args}
+    measure = partial(_Trial.around, at, inputs, answer, truth)
     others = [node for node in inputs if node is not variable and node in nodes]
     rivals = [("wrong_variable", node, answer) for node in gradient(formula, others)]
     rivals.append(("integrated", gradient(answer, [variable])[0], formula))
     rivals += [("sign", flipped, truth) for flipped in _sign_changes(answer)]
-    wanted = [
-        *nodes,
-        answer,
-        truth,
-        *(p for node in order for p in _partials(node) if p is not None),
-    ]
-    wanted += [node for _, node, _ in rivals]
-    evaluate = precisely(Tape(inputs, wanted))
-    nearby = (dict(zip(wanted, evaluate(point), strict=True)) for point in _around(at))
-    tables = [*islice((t for t in nearby if context().isfinite(t[answer] + t[truth])), 2)]
-    if len(tables) < 2:
+    trials = measure([*nodes, *chain(*partials.values()), *(node for _, node, _ in rivals)])
+    if not trials:
         return {}
-
-    @cache
-    def sweep(k: int) -> _Sweep:
-        return _Sweep(order, variable, tables[k])
-
-    def fits(rules: Mapping[Node, Broken]) -> bool:
-        try:
-            return all(
-                _same(sweep(k).broken(rules).get(formula, 0), table[answer], table)
-                for k, table in enumerate(tables)
-            )
-        except (ArithmeticError, TypeError):
-            return False
-
-    def _same(a: Any, b: Any, table: Mapping[Node, Any]) -> bool:
-        return bool(abs(a - b) < 1e-12 * abs(table[answer] - table[truth]))
-
-    found = {name for name, a, b in rivals if all(_same(t[a], t[b], t) for t in tables)}
-    for name, rules in _ways_to_break(order, active):
-        if name not in found and fits(rules):
-            found.add(name)
-    advice = dict(ADVICE)
-    if factor := _constant_factor([(table[answer], table[truth]) for table in tables]):
+    found, advice = _fitting(rivals, trials), dict(ADVICE)
+    sweeps = [(trial, _Sweep(partials, variable, trial.values)) for trial in trials]
+    for name, rules in _ways_to_break(list(partials), active):
+        with suppress(ArithmeticError, TypeError):
+            if name not in found and all(
+                trial.same(sweep.broken(rules)[formula], trial.values[answer])
+                for trial, sweep in sweeps
+            ):
+                found.add(name)
+    if factor := _constant_factor([(t.values[answer], t.values[truth]) for t in trials]):
         found.add("sign" if factor == -1 else "constant_factor")
         advice["constant_factor"] = f"yours is {plainest(factor)} times the derivative"
+    if not found:
+        rivals = [(name, node, answer) for name, node in _rarer(formula, truth, variable, partials)]
+        found = _fitting(rivals, measure([node for _, node, _ in rivals]))
     return {name: advice[name] for name in ADVICE if name in found}
+
+
+class _Trial(NamedTuple):
+    """The values of some nodes at one point, and how far the answer is off there."""
+
+    values: dict[Node, Any]
+    gap: Any
+
+    @classmethod
+    def around(
+        cls,
+        at: Sequence[Fraction],
+        inputs: Sequence[Node],
+        answer: Node,
+        truth: Node,
+        nodes: list[Node],
+    ) -> list["_Trial"]:
+        """At two points near `at`, or at none."""
+        wanted = [answer, truth, *nodes]
+        rows = map(precisely(Tape(inputs, wanted)), _around(at))
+        usable = [*islice((row for row in rows if context().isfinite(row[0] + row[1])), 2)]
+        trials = [cls(dict(zip(wanted, row, strict=True)), abs(row[0] - row[1])) for row in usable]
+        return trials if len(trials) == 2 else []
+
+    def same(self, a: Any, b: Any) -> bool:
+        return bool(abs(a - b) < self.gap / 10**12)
+
+
+def _fitting(rivals: Sequence[tuple[str, Node, Node]], trials: Sequence[_Trial]) -> set[str]:
+    return {name for name, a, b in rivals if all(t.same(t.values[a], t.values[b]) for t in trials)}
+
+
+def _rarer(
+    formula: Node, truth: Node, variable: Node, order: Iterable[Node]
+) -> Iterator[tuple[str, Node]]:
+    """The derivative with several terms left out, or with f'(g') for the slope of f(g)."""
+    slopes = [gradient(term, [variable], weight)[0] for weight, term in terms(formula)[:7]]
+    for count in range(2, len(slopes)):
+        for left_out in combinations(slopes, count):
+            yield "missing_term", truth - sum(left_out, ZERO)
+    for node in order:
+        if len(node.args) == 1 and node.op.partials[0] and node.op is not NEG:
+            (inner,), (weight,) = gradient(node.args[0], [variable]), gradient(formula, [node])
+            slip = node.op.partials[0](node.op(inner), inner) - gradient(node, [variable])[0]
+            yield "chain_rule", truth + weight * slip
 
 
 def _around(at: Sequence[Fraction]) -> Iterator[list[Fraction]]:
@@ -220,10 +255,7 @@ def _ways_to_break(
             places.setdefault((name, broken), []).append(node)
             yield name, {node: broken}
         if node.op not in (ADD, SUB):
-            yield (
-                "sign",
-                {node: lambda y, *v: -sum(p * d for p, d in zip(v[1::3], v[2::3], strict=True))},
-            )
+            yield "sign", {node: lambda *parts: -_right_rule(*parts)}
         if node.op is MUL and not active.issuperset(node.args):
             yield "constant_factor", {node: lambda y, a, p, da, b, q, db: da + db}
     for (name, broken), nodes in places.items():

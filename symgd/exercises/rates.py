@@ -10,7 +10,6 @@ from symgd.arithmetic.exact import Exact, alike, is_finite, meant_by
 from symgd.arithmetic.floats import Array
 from symgd.exercises.features import values_at
 from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio, solve
-from symgd.exercises.tidying import tidy
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ONE, Node, number, symbol
 from symgd.methods.equations import equation
@@ -76,7 +75,8 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
         rates = Rates.of(curvatures(land, start))
         return rates.limit if rates else math.inf
     slope = abs(floats(land.slope(start))).max()
-    if not 0 < slope < math.inf:
+    beside = [land.formula.jac(result.x + way * 1e-9 * (abs(result.x) + 1e-9)) for way in (1, -1)]
+    if not np.abs(beside).max() < 1e-3 * slope < math.inf:  # no fixed rate settles on a kink
         return None
     natural = max(abs(result.x - floats(start)).max(), 1e-12) / slope
     tried = natural * np.geomspace(1e-6, 1e4, 200)
@@ -131,18 +131,25 @@ def kth_iterate(land: Landscape, centre: Vector, bends: Vector, start: Vector | 
     if start is None:
         pairs = enumerate(zip(land.names, centre, strict=True))
         gaps = [
-            ([Fraction(j == k) for j in range(len(centre))], symbol(f"{name}_0") - _short(value))
+            (
+                [Fraction(j == k) for j in range(len(centre))],
+                _plus(symbol(f"{name}_0"), -_short(value).data, ONE),
+            )
             for k, (name, value) in pairs
         ]
     else:
         gaps = [(moved(start, -1, centre), ONE)]
     totals = [*map(_short, centre)]
     for bend in bends:
-        decay = (ONE - _short(bend) * symbol("lr")) ** symbol("k")
+        decay = _plus(ONE, -_short(bend).data, symbol("lr")) ** symbol("k")
         for vector, gap in gaps:
             parts = zip(totals, share(vector, bend), strict=True)
-            totals = [total + _short(part) * gap * decay for total, part in parts]
-    return [equation(f"{n}_k", tidy(total)) for n, total in zip(land.names, totals, strict=True)]
+            totals = [_plus(total, _short(part).data, gap * decay) for total, part in parts]
+    return [equation(f"{n}_k", total) for n, total in zip(land.names, totals, strict=True)]
+
+
+def _plus(total: Node, weight: Fraction, term: Node) -> Node:
+    return total - number(-weight) * term if weight < 0 else total + number(weight) * term
 
 
 def _short(value: Exact) -> Node:

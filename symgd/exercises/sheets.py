@@ -12,12 +12,14 @@ from symgd.exercises.marking import StepsQuestion
 from symgd.exercises.minima import MinimumQuestion
 from symgd.formula import as_formula
 from symgd.report import printable, shorten, show_list, suggestion
+from symgd.rules import RULES
 
 LARGEST_SHEET = 1_000_000  # bytes
 MOST_QUESTIONS = 1000
 DEEPEST_VALUE = 3  # lists and tables within one another
 
 _COMMON = ("ask", "formula", "params", "text")
+_SETTINGS = {name: None for rule in RULES.values() for name in rule.defaults()}
 _OWN = {"derivative": ("wrt",), "steps": ("x0", "method", "steps"), "minimum": ("bounds",)}
 
 
@@ -77,9 +79,10 @@ def _question(name: str, table: Any) -> Question:
         hint = suggestion(ask, _OWN) if isinstance(ask, str) else ""
         raise ValueError(f'ask must be "derivative", "steps" or "minimum"{hint}')
     known = [*_COMMON, *_OWN[ask]]
-    settings = {key: value for key, value in table.items() if key not in known}
-    for key in settings if ask != "steps" else ():
-        listed = f"(it has {show_list(known)}){suggestion(key, known)}"
+    tunable = [*_SETTINGS] * (ask == "steps")
+    settings = {key: value for key, value in table.items() if key in tunable}
+    for key in (key for key in table if key not in known + tunable):
+        listed = f"(it has {show_list(known + tunable, 40)}){suggestion(key, known + tunable)}"
         raise ValueError(f"a {ask} question has no key {shorten(key, 40)!r} {listed}")
     for key, value in table.items():
         _check_value(key, value)

@@ -1,11 +1,14 @@
 """A derivative as a person would write it: numbers first, like terms and like factors together."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import (
     ADD,
     DIV,
+    LOG,
     MUL,
     NEG,
     NUMBER,
@@ -17,11 +20,28 @@ from symgd.graph.nodes import (
     Node,
     number,
     rebuild,
+    substitute,
+    symbol,
     walk,
 )
+from symgd.graph.structure import terms
 
 MOST_NODES = 400
 Product: TypeAlias = tuple[Fraction, dict[Node, int]]  # a coefficient, and factors with powers
+
+
+def tidy_gradient(root: Node, names: Sequence[str]) -> list[Node]:
+    """The partial derivatives, with their terms in the order of the formula's own."""
+    order, inputs = walk([root]), [*map(symbol, names)]
+    if len(order) > MOST_NODES:
+        return gradient(root, inputs)
+    rows = [gradient(term, inputs, weight) for weight, term in terms(root)]
+    # The slope of a^b is guarded against log(0), for the sake of floats alone.
+    powers = (node for node in order if node.op is POW and not node.args[1].constant)
+    slope: Any = POW.partials[1]
+    plain = {slope(y, *y.args).args[1]: LOG(y.args[0]) for y in powers}
+    totals = substitute([sum(column, ZERO) for column in zip(*rows, strict=True)], plain)
+    return [*map(tidy, totals)]
 
 
 def tidy(root: Node) -> Node:
@@ -60,16 +80,16 @@ def _terms(node: Node, args: list[list[Product]]) -> list[Product]:
     return [(Fraction(1), {rebuild(node, tidied): 1})]
 
 
-def _collected(terms: list[Product]) -> list[Product]:
+def _collected(products: list[Product]) -> list[Product]:
     totals: dict[frozenset[tuple[Node, int]], Product] = {}
-    for c, factors in terms:
+    for c, factors in products:
         key = frozenset(factors.items())
         totals[key] = (totals[key][0] + c if key in totals else c), factors
     return [term for term in totals.values() if term[0]]
 
 
-def _single(terms: list[Product]) -> Product:
-    return terms[0] if len(terms) == 1 else (Fraction(bool(terms)), {_sum(terms): 1})
+def _single(products: list[Product]) -> Product:
+    return products[0] if len(products) == 1 else (Fraction(bool(products)), {_sum(products): 1})
 
 
 def _times(left: Product, right: Product, power: int) -> Product:
@@ -80,9 +100,9 @@ def _times(left: Product, right: Product, power: int) -> Product:
     return c, {factor: n for factor, n in factors.items() if n}
 
 
-def _sum(terms: list[Product]) -> Node:
+def _sum(products: list[Product]) -> Node:
     total = ZERO
-    for c, factors in terms:
+    for c, factors in products:
         if total is ZERO:
             total = _product(c, factors)
         else:
