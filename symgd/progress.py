@@ -45,12 +45,15 @@ class Progress:
 
         self._loading = False
         look = {"unit": f" {self._unit}s", "unit_scale": (self._total or 0) > 9999, "leave": False}
-        with tqdm(total=self._total, initial=self._done, miniters=0, **look) as bar:
+        stream = sys.stdout if _in_notebook() else sys.stderr  # a notebook paints errors red
+        with tqdm(file=stream, total=self._total, initial=self._done, miniters=0, **look) as bar:
             while not self._ended.wait(_REFRESH):
                 bar.update(self._done - bar.n)
 
 
+def _in_notebook() -> bool:
+    return type(sys.stderr).__module__.startswith("ipykernel")
+
+
 def _watched() -> bool:
-    """Whether standard error goes to a person."""
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())

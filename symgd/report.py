@@ -219,8 +219,10 @@ def _latex_block(block: Block) -> str:
 
 
 def _html(cell: Cell) -> str:
-    latex = cell.latex() if isinstance(cell, Math) else None
+    # MathJax breaks no lines, so a long formula reads better as text.
+    latex = cell.latex() if isinstance(cell, Math) and len(cell.text) <= 1.5 * WIDTH else None
     if latex is not None:
+        latex = r"\displaystyle " * (r"\frac" in latex) + latex
         return rf"\({html.escape(latex)}\)"
     # MathJax finds no delimiter pair across elements, so a user's $ or \( stays text.
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(_text(cell)))

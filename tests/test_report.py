@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import sympy
 
-from symgd import Formula, Verdict, compare, fit, minimize
+from symgd import Formula, Verdict, compare, explain, fit, minimize
 from symgd.report import Fields, Math, Reportable, Table, plain, spreadsheet_text
 
-MARKUP = r"<b>bold</b> & $5 \(x\)"
+MARKUP = r"<b>bold</b> & $5 \(q\)"
 
 
 class Page(HTMLParser):
@@ -53,18 +53,24 @@ def test_wide_letters_keep_columns_in_line():
         lambda: minimize(sympy.Symbol(MARKUP) ** 2, 1).history,
         lambda: compare(sympy.Symbol(MARKUP) ** 2, 1, ["newton"]),
         lambda: fit("y = a*x", {MARKUP: [1, 2], "y": [2, 5]}, columns={"x": MARKUP}),
+        lambda: explain(sympy.Symbol(MARKUP) ** 2, 1, lr=0.1, steps=1),
         lambda: Verdict(False, MARKUP),
     ],
 )
 def test_a_users_text_stays_text_in_a_notebook(make):
     page = Page(make())
     assert "b" not in page.tags and MARKUP in "".join(page.texts)
-    assert not any(r"\(x" in text for text in page.texts)  # MathJax would take that for a formula
+    assert not any(r"\(q" in text for text in page.texts)  # MathJax would take that for a formula
 
 
 def test_a_result_shows_its_formula_as_mathematics():
     texts = Page(minimize("(x+5)^2")).texts
     assert r"\(\left(x + 5\right)^{2}\)" in texts and "x = -5" in texts
+
+
+def test_a_long_formula_is_text_that_a_browser_can_wrap():
+    formula = Formula(" + ".join(f"sin({k}x)" for k in range(2, 22)))
+    assert str(formula) in Page(formula).texts
 
 
 def test_a_history_becomes_a_frame_and_csv():

@@ -13,7 +13,7 @@ from symgd.report import as_text, plain
 if TYPE_CHECKING:
     from symgd.result import Result
 
-TABLE_ROWS = 1001
+TABLE_ROWS = 1001  # a thousand steps, and the start
 
 
 def conclude(

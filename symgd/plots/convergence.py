@@ -26,7 +26,7 @@ def draw_convergence(ax: Axes, paths: Sequence[Path]) -> list[Trail]:
     else:
         below.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set_xlim(-0.03 * max(lengths), 1.03 * max(lengths))
-    style.legend(below, [trail.line for trail in trails[: len(paths)]])
+    style.legend(ax, [trail.line for trail in trails[: len(paths)]], lowest=below)
     return trails
 
 
@@ -49,7 +49,7 @@ def _draw_panel(ax: Axes, paths: Sequence[Path], heights: Sequence[Array]) -> li
     scale_logarithmically(ax, np.concatenate(heights), 1e3 * usual or np.inf)
     trails = []
     for k, (path, along) in enumerate(zip(paths, heights, strict=True)):
-        (line,) = ax.plot([], [], **style.look(k), markersize=4.5, label=path.label)
+        (line,) = ax.plot(path.step, along, **style.look(k), markersize=4.5, label=path.label)
         dots = thinned(len(along), 40 if len(along) <= 40 else 10)
         trails.append(Trail(path.step, np.array([path.step, along]), line, dots))
     return trails

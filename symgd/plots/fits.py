@@ -56,7 +56,7 @@ def draw_fits(ax: Axes, fits: Sequence[Fit], labels: Sequence[str]) -> None:
     style.label_axes(below, across, "residual")
     for panel in (ax, below):
         style.rule_lightly(panel)
-    style.legend(below, handles)
+    style.legend(ax, handles, lowest=below)
 
 
 def _side(fit: Fit) -> str:

@@ -36,6 +36,9 @@ def draw_curve(ax: Axes, formula: Formula, paths: Sequence[Path], window: Array)
         for k in np.flatnonzero(np.abs(np.diff(np.sign(excess))) > 0)[:50]:
             crossing = x[k] + (x[k + 1] - x[k]) * excess[k] / (excess[k] - excess[k + 1])
             ax.axvline(crossing, color=style.INK, linestyle="--", linewidth=1.2, **_FENCE)
+    for path in paths:
+        if np.isnan(path.fun[-1]) and inside(path.x[-1:], window)[0]:  # it has no height to mark
+            ax.axvline(path.x[-1, 0], color=style.RED, linestyle=":", gid="undefined")
     ax.set(xlim=window[:, 0], ylim=(low, high))
     style.label_axes(ax, style.name(formula.variables[0]), "$f$")
     style.rule_lightly(ax)

@@ -80,14 +80,16 @@ def rule_lightly(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: Axes, handles: Sequence[Any], title: str | None = None) -> None:
-    """Under the picture if the figure's layout will make room, or else where it covers least."""
+def legend(
+    ax: Axes, handles: Sequence[Any], title: str | None = None, *, lowest: Axes | None = None
+) -> None:
+    """Under the `lowest` panel if the figure's layout will make room, or else inside `ax`."""
     handles = [*handles[:17], *handles[17:][-3:]]
     if ax.figure.figure.get_layout_engine() is None:
         ax.legend(handles=handles, title=title, fontsize=9, loc="best", framealpha=0.9)
         return
     widths = [max(map(len, handle.get_label().split("\n"))) + 8 for handle in handles]
-    ax.legend(
+    (lowest or ax).legend(
         handles=handles,
         ncols=max(len(handles) if sum(widths) <= 90 else 90 // max(widths), 1),
         title=title,

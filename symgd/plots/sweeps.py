@@ -74,19 +74,22 @@ def _against_one(ax: Axes, sweep: Sweep, heights: Array, lost: Any) -> None:
         top: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         text = "some ran away" if many else "ran away"
         handles += ax.plot(failing, np.ones(len(failing)), "x", color=style.RED, label=text, **top)
-    steps = _median(np.where(sweep.success, sweep.nit, np.nan))
+    lowest = ax
     if _steps_vary(sweep):
-        ax = style.panel_below(ax, 0.4)
-        scale_logarithmically(ax, steps)
-        ax.plot(x[order], steps[order], **line)
-        ax.set_ylabel("steps to converge", fontsize=12)
-        style.rule_lightly(ax)
+        lowest, steps = (
+            style.panel_below(ax, 0.4),
+            _median(np.where(sweep.success, sweep.nit, np.nan)),
+        )
+        scale_logarithmically(lowest, steps)
+        lowest.plot(x[order], steps[order], **line)
+        lowest.set_ylabel("steps to converge", fontsize=12)
+        style.rule_lightly(lowest)
     if not numeric:
-        ax.set_xticks(x, [_shown(value) for value in values])
+        lowest.set_xticks(x, [_shown(value) for value in values])
     elif style.spans_decades(x):
-        ax.set_xscale("log")
-    ax.set_xlabel(style.literal(name), fontsize=12)
-    style.legend(ax, handles)
+        lowest.set_xscale("log")
+    lowest.set_xlabel(style.literal(name), fontsize=12)
+    style.legend(ax, handles, lowest=lowest)
 
 
 def _steps_vary(sweep: Sweep) -> bool:

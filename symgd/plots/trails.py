@@ -81,9 +81,13 @@ def _place(line: Any, points: Array) -> None:
 
 
 def _spaced(points: Array, frame: Array, gap: float) -> NDArray[np.intp]:
-    """Which points to mark so that dots do not merge: the first in each cell of a grid."""
-    cells = np.floor((points.T - frame[0]) / (frame[1] - frame[0]) / gap)
-    return np.sort(np.unique(np.nan_to_num(cells), axis=0, return_index=True)[1])
+    """Which points to mark so that dots do not merge: each a `gap` from those before it."""
+    scaled = (points.T - frame[0]) / (frame[1] - frame[0]) / gap
+    free, marked = inside(points.T, frame), []
+    while free.any():
+        marked.append(k := free.argmax())
+        free &= ((scaled - scaled[k]) ** 2).sum(axis=1) > 1
+    return np.array(marked, np.intp)
 
 
 def draw_trails(
@@ -105,12 +109,13 @@ def draw_trails(
         (line,) = ax.plot(*empty, **look, label=path.label, ms=5, mew=0, zorder=4)
         ax.plot(*along[:, :1], **_START, gid="start")
         (head,) = ax.plot(*empty, **_END, color=style.RED if single else look["color"], gid="end")
-        dots = _spaced(along, frame, 0.018 if single else 0.06)
+        dots = _spaced(along, frame, 0.016 if single else 0.07)
         trails.append(Trail(path.step, along, line, dots, head))
     seen = any(inside(along.T[-1:], frame)[0] for along in points)
     start = Line2D([], [], **_START, label="start")
     end = Line2D([], [], **_END, color=style.RED if single else "white")
-    end.set_label("end" if seen else "end (out of view)")
+    undefined = all(np.isnan(path.fun[-1]) and np.abs(path.x[-1]).max() < 1e30 for path in paths)
+    end.set_label("end" + (" (f is undefined)" if undefined else "" if seen else " (out of view)"))
     style.legend(ax, [*(trail.line for trail in trails), start, end])
     return trails
 

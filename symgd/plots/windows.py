@@ -101,6 +101,8 @@ def _worth_showing(path: Path) -> Array:
     if astray and not goals:
         reach = max(np.abs(start).max(), 1)
     near = path.x[np.abs(path.x - start).max(axis=1) <= (10 if len(start) == 1 else 3) * reach]
+    if result.constraints:  # what they keep the run from is part of the picture
+        reach = max(reach, np.abs(start).max() / 4)
     goals = [goal for goal in goals if not reach or np.abs(goal - start).max() <= 12 * reach]
     # The far side of a minimum shows that it is one.
     beyond = [goal + (goal - start) * (0.7 if len(start) == 1 else 0.15) for goal in goals]

@@ -3,6 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 import pytest
@@ -148,6 +149,12 @@ def test_a_command_imports_only_what_it_needs(words, output, unwanted):
 def test_every_command_has_an_example_and_json(name):
     text = run(f"{name} -h").stdout
     assert f"  symgd {name} " in text.partition("Example")[2] and "--json" in text
+
+
+def test_the_examples_in_the_manual_succeed():
+    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    lines = [line[6:] for line in manual.splitlines() if line.startswith("symgd ")]
+    assert lines and [line for line in lines if run(line).exit_code] == []
 
 
 def test_every_setting_has_an_option_of_the_same_name():

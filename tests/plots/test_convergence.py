@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from symgd import compare, maximize, minimize
@@ -23,3 +24,11 @@ def test_a_blow_up_leaves_the_other_runs_readable(drawn, legend):
     ax = drawn(runs, kind="convergence")
     assert ax.get_ylim()[1] < 1e4
     assert legend(ax)[0] == "gd(lr=0.1): 30 steps" and legend(ax)[1].endswith("diverged")
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+def test_a_run_that_hardly_moves_is_in_view(drawn, steps):
+    ax = drawn(minimize("x^2 - 3", 1, "adam", steps=steps), kind="convergence")
+    for panel in ax.figure.axes:
+        (low, high), heights = panel.get_ylim(), panel.lines[0].get_ydata()
+        assert len(heights) == steps + 1 and low < heights.min() <= heights.max() < high

@@ -93,6 +93,12 @@ def test_holes_in_the_domain_stay_blank(drawn, parts):
     assert covers(filled, (0.5, 0.1)) and not covers(filled, (-0.5, 0.1))
 
 
+def test_a_step_out_of_the_domain_is_marked(drawn, parts, legend):
+    ax = drawn(minimize("x*log(x)", 2, "gd", lr=2))
+    assert_allclose(parts(ax, "undefined")[0].get_xdata(), 2 - 2 * (np.log(2) + 1))
+    assert legend(ax)[-1] == "end (f is undefined)"
+
+
 def test_a_curve_breaks_at_a_pole_and_is_not_flattened_by_it(drawn, parts):
     ax = drawn("tan(x)", bounds=(0, 3))
     y = parts(ax, "function")[0].get_ydata()
