@@ -1,6 +1,7 @@
 """One step of a rule on a whole point, as one graph: gradient, update, bounds and stop test."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any
@@ -177,22 +178,31 @@ class Fused:
             *update.settings,
             *(names[node] for node in (LOW, HIGH, UNIT) for names in each),
         ]
-        self.size, self._gradient = len(inputs), gradient
+        self.size, self.gradient = len(inputs), gradient
 
     @property
     def symbols(self) -> list[Node]:
         return [value.symbol for value in self.carried] + self.fixed
 
-    def first_state(self, given: dict[Node, Any]) -> list[Any]:
-        """The state before step 1, from the values of the point and of what is `fixed`."""
-        tape = Tape(list(given), [*(value.start for value in self.carried), *self.fixed])
-        return on_arrays(tape)(list(given.values()))
+    def first_state(
+        self,
+        x: Sequence[Any],
+        settings: Iterable[Any],
+        low: Sequence[Any],
+        high: Sequence[Any],
+        unit: Sequence[Any],
+        lowest: float = math.inf,
+    ) -> list[Any]:
+        """The state before step 1, with the stop test off. A value may be an array, for lanes."""
+        inputs = [*self.symbols[: self.size], *self.fixed, LOWEST]
+        tape = Tape(inputs, [*(value.start for value in self.carried), *self.fixed])
+        return on_arrays(tape)([*x, -1.0, 0.0, *settings, *low, *high, *unit, lowest])
 
     def halting_tape(self, extra: Sequence[Node] = ()) -> Tape:
-        """The step for a native loop, which must also halt where a value is not finite."""
+        """The step, then the condition to halt: on the stop test, or where a value is not finite."""
         following = [value.following for value in self.carried]
         inputs = [*self.symbols, *extra]
-        witness = overflow_witness([self.value, *self._gradient], inputs)
+        witness = overflow_witness([self.value, *self.gradient], inputs)
         total = sum(following[: self.size], self.value)
         broken = ~(ABS(total) < _INFINITY) | EQUAL(witness, _INFINITY)
         return Tape(inputs, [*following, self.stop | broken])

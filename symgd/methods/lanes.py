@@ -1,6 +1,5 @@
 """Many runs of one rule side by side, in the lanes of the processor's vector unit."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,17 @@ from symgd.formula import Formula
 from symgd.graph.nodes import ZERO, Node, symbol, walk
 from symgd.graph.structure import dependents, without_constant
 from symgd.graph.tape import Tape
-from symgd.methods.fusing import LOWEST, UNIT, Carried, Fused, numbered, prepare, stepper_switch
+from symgd.methods.fusing import (
+    LOWEST,
+    PATIENCE,
+    THRESHOLD,
+    UNIT,
+    Carried,
+    Fused,
+    numbered,
+    prepare,
+    stepper_switch,
+)
 from symgd.methods.problem import unit_for
 from symgd.methods.steppers import flat_slope
 from symgd.methods.tracing import Rule, trace
@@ -99,12 +108,12 @@ class Lanes:
         """The state, by group of lanes, entry and lane. Spare lanes repeat the last run."""
         fused, count = self._fused, len(starts)
         traced = {node.data: value for node, value in trace(self.rule).settings.items()}
-        fixed = [self.threshold or -1.0, _PATIENCE, *(traced | dict(settings)).values()]
-        fixed += [*self.box[0], *self.box[1], *unit_for(starts).T]
-        given: dict[Node, Any] = dict(zip(fused.fixed, fixed, strict=True))
-        given |= dict(zip(self.formula.inputs, starts.T, strict=True)) | {LOWEST: math.inf}
-        state = np.empty((len(fused.symbols), -(-count // LANES) * LANES))
-        for row, value in zip(state, fused.first_state(given), strict=True):
+        values, (low, high) = (traced | dict(settings)).values(), map(list, self.box)
+        first = fused.first_state(list(starts.T), values, low, high, list(unit_for(starts).T))
+        for node, value in ((THRESHOLD, self.threshold or -1.0), (PATIENCE, _PATIENCE)):
+            first[fused.symbols.index(node)] = value
+        state = np.empty((len(first), -(-count // LANES) * LANES))
+        for row, value in zip(state, first, strict=True):
             row[:count] = value
             row[count:] = row[count - 1]
         return np.ascontiguousarray(state.reshape(len(state), -1, LANES).swapaxes(0, 1))

@@ -2,14 +2,14 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symgd.arithmetic.floats import Array, on_arrays
+from symgd.arithmetic.floats import Array, on_arrays, on_scalars
 from symgd.arithmetic.programs import (
     NUMPY_STEP,
     PYTHON_STEP,
@@ -27,7 +27,6 @@ from symgd.methods.fusing import (
     CALM,
     HIGH,
     LOW,
-    LOWEST,
     PATIENCE,
     THRESHOLD,
     UNIT,
@@ -38,6 +37,9 @@ from symgd.methods.fusing import (
 from symgd.methods.problem import Problem
 from symgd.methods.tracing import G, X
 from symgd.objective import Objective
+
+if TYPE_CHECKING:
+    from symgd.arithmetic.native.machine import Compiled
 
 _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progress
 _REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
@@ -62,27 +64,12 @@ class FusedStepper:
     ) -> None:
         self.problem, self.broken = problem, False
         self.fused = fused = self._fuse(update, testing)
-        fixed = [
-            -1.0,
-            0.0,
-            *settings,
-            *problem.low.tolist(),
-            *problem.high.tolist(),
-            *problem.unit.tolist(),
-        ]
-        given: dict[Node, Any] = dict(
-            zip([*fused.symbols[: len(x)], *fused.fixed], [*x.tolist(), *fixed], strict=True)
-        )
-        if testing:
-            given[LOWEST] = problem.objective.value(x)
-        self.state = [float(value) for value in fused.first_state(given)]
-        outputs = [
-            fused.value,
-            *(value.following for value in fused.carried),
-            WHERE(fused.stop, ONE, ZERO),
-        ]
-        self._step = Program([*fused.symbols, *self._extra], outputs, len(x))
-        self._cost: float = PYTHON_STEP * (self._step.steps + 20)
+        lowest = problem.objective.value(x) if testing else math.inf
+        box = problem.low.tolist(), problem.high.tolist(), problem.unit.tolist()
+        self.state = list(map(float, fused.first_state(x.tolist(), settings, *box, lowest)))
+        self._tape = fused.halting_tape(self._extra)
+        self._step = on_scalars(self._tape)
+        self._cost: float = PYTHON_STEP * (len(self._tape.steps) + 20)
 
     _extra: Sequence[Node] = ()
 
@@ -103,41 +90,63 @@ class FusedStepper:
 
     @cached_property
     def _switch(self) -> Switch:
-        tape = self.fused.halting_tape()
-        return stepper_switch(tape.inputs, tape.outputs, (1,) * len(self.state), self.fused.size)
+        widths = (1,) * len(self.state)
+        return stepper_switch(self._tape.inputs, self._tape.outputs, widths, self.fused.size)
 
     def advance(self, count: int, expected: int) -> tuple[Array, bool]:
         """Up to `count` iterates, and whether the run halted. `expected` more steps are likely."""
         count = min(count, 1 << 16, 1 + int(_CHUNK_WORK * PYTHON_STEP / self._cost))
         worthwhile = self._cost * expected > 1e6 or "_switch" in vars(self)
         native = self._switch.native(self._cost * max(count, expected)) if worthwhile else None
-        if native is None:
-            iterates = self._interpret(count)
-            return iterates, len(iterates) < count
+        iterates = self._run(native, count) if native else self._interpret(count)
+        if len(iterates) == count:
+            return iterates, False
+        if not self._careful_step():
+            return iterates, True
+        return np.concatenate([iterates, [self.state[: self.fused.size]]]), False
+
+    def _run(self, native: "Compiled", count: int) -> Array:
         state, iterates = np.array(self.state), np.empty((count, self.fused.size))
         done = native(state.ctypes.data, count, iterates.ctypes.data, *self._batch_arguments())
         self.state = state.tolist()
         self._took(done)
-        if done == count:
-            return iterates, False
-        rescued = self._interpret(1)
-        return np.concatenate([iterates[:done], rescued]), not len(rescued)
+        return iterates[:done]
 
     def _interpret(self, count: int) -> Array:
         state, size, carried = self.state, self.fused.size, len(self.fused.carried)
         iterates: list[float] = []
         for _ in range(count):
-            values = self._evaluate(state)
-            self.broken = not math.isfinite(sum(values[: size + 1]))
-            if values[-1] or self.broken:
+            values = self._step(self._inputs())
+            if values.pop():
                 break
-            state[:carried] = values[1:-1]
-            iterates += state[:size]
+            state[:carried] = values
+            iterates += values[:size]
             self._took(1)
         return np.array(iterates).reshape(-1, size)
 
-    def _evaluate(self, state: list[float]) -> list[float]:
-        return self._step(state)
+    def _careful_step(self) -> bool:
+        """Try the step that halted again, with the slope rescued. Returns whether it was taken."""
+        inputs = self._inputs()
+        value, *following, stop = self._step_from_slope([*inputs, *self._rescued_slope(inputs)])
+        self.broken = not math.isfinite(sum(following[: self.fused.size], value))
+        if stop or self.broken:
+            return False
+        self.state[: len(following)] = following
+        self._took(1)
+        return True
+
+    @cached_property
+    def _step_from_slope(self) -> Callable[[Sequence[float]], list[float]]:
+        fused = self.fused
+        outputs = [fused.value, *(value.following for value in fused.carried), fused.stop]
+        return on_scalars(Tape([*self._tape.inputs, fused.value, *fused.gradient], outputs))
+
+    @cached_property
+    def _rescued_slope(self) -> Program:
+        return Program(self._tape.inputs, [self.fused.value, *self.fused.gradient], self.fused.size)
+
+    def _inputs(self) -> list[float]:
+        return self.state
 
     def _batch_arguments(self) -> tuple[int, ...]:
         return 0, 0, 0, 0
@@ -194,7 +203,7 @@ class BatchStepper(FusedStepper):
 
     @cached_property
     def _switch(self) -> Switch:
-        tape, lanes = self.fused.halting_tape(self._extra), 8 if self.batches.size > 2 else 1
+        tape, lanes = self._tape, 8 if self.batches.size > 2 else 1
         return stepper_switch(
             tape.inputs, tape.outputs, (1,) * len(self.state), self.fused.size, self._batch, lanes
         )
@@ -207,10 +216,10 @@ class BatchStepper(FusedStepper):
         left = -((self._row - self._dealt) // self.batches.size)
         return super().advance(min(count, left), 10 * expected)
 
-    def _evaluate(self, state: list[float]) -> list[float]:
+    def _inputs(self) -> list[float]:
         columns = [column[self._row :] for column in self._columns]
         rows = min(self.batches.size, self._dealt - self._row)
-        return self._step([*state, *self._sums(state, columns, rows=rows).tolist(), rows])
+        return [*self.state, *self._sums(self.state, columns, rows=rows).tolist(), rows]
 
     def _batch_arguments(self) -> tuple[int, ...]:
         return ctypes.addressof(self._pointers), self._row, self.batches.size, self._dealt
