@@ -14,7 +14,8 @@ from symgd.plots.windows import drawable
 
 def draw_convergence(ax: Axes, paths: Sequence[Path]) -> list[Trail]:
     below = style.panel_below(ax, 0.42)
-    label, heights = gaps([path.fun for path in paths], paths[0].result.maximizing)
+    arrived = any(path.result.success for path in paths)
+    label, heights = gaps([path.fun for path in paths], paths[0].result.maximizing, arrived)
     slopes = [np.hypot.reduce(p.result.formula.jac(p.x), axis=1, initial=0) for p in paths]
     trails = _draw_panel(ax, paths, heights) + _draw_panel(below, paths, slopes)
     ax.set_ylabel(label, fontsize=12)
@@ -30,15 +31,21 @@ def draw_convergence(ax: Axes, paths: Sequence[Path]) -> list[Trail]:
     return trails
 
 
-def gaps(values: Sequence[Array], maximizing: bool) -> tuple[str, list[Array]]:
-    """f, if a log axis suits it, or else how far f is from the best value that any run saw."""
+def gaps(values: Sequence[Array], maximizing: bool, arrived: bool) -> tuple[str, list[Array]]:
+    """f or, where that would hide the progress, how far f is from the best value seen.
+
+    That distance falls to 0, which looks like convergence. So it is kept for when a run has
+    `arrived`, or when f is below 0 and a blow-up needs a log axis.
+    """
     sign, values = -1 if maximizing else 1, [drawable(along) for along in values]
     seen = sign * np.concatenate([[], *(v[np.isfinite(v)] for v in values)])
-    if not len(seen) or np.ptp(seen) == 0 or (sign > 0 and 0 <= seen.min() < seen.max() / 10):
+    low, high = (seen.min(), seen.max()) if len(seen) else (0, 0)
+    logarithmic = not maximizing and 0 <= low < high / 10
+    if low == high or logarithmic or not (arrived or high - low > 1e3 * abs(low)):
         return "$f$", list(values)
     best = r"f_{\mathrm{best}}"
     label = f"$f - {best}$" if sign > 0 else f"${best} - f$"
-    return label, [sign * v - seen.min() for v in values]
+    return label, [sign * v - low for v in values]
 
 
 def _draw_panel(ax: Axes, paths: Sequence[Path], heights: Sequence[Array]) -> list[Trail]:
@@ -60,7 +67,12 @@ def scale_logarithmically(ax: Axes, every: Array, ceiling: float = np.inf) -> No
     every = every[np.isfinite(every)]
     if not len(every):
         ax.set_yticks([])
-    if not len(every) or np.ptp(every) <= 0.5 * every.max() or every.max() < 1e-200:
+    if (
+        not len(every)
+        or np.ptp(every) <= 0.5 * every.max()
+        or every.max() < 1e-200
+        or every.min() < 0
+    ):
         return
     low, high = every[every > 0].min(), min(every.max(), ceiling)
     low = max(low, min(high, 1) * 1e-40)

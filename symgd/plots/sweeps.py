@@ -28,7 +28,7 @@ _NEAR = 0.02  # of the window: how close to a minimum a run must end, to be in i
 def draw_outcomes(ax: Axes, sweep: Sweep) -> None:
     """The final value against one setting or two, or in order if no setting was swept."""
     lost = np.isin(sweep.status, RUNAWAY)
-    label, (heights,) = gaps([np.where(lost, np.nan, sweep.fun)], maximizing=False)
+    label, (heights,) = gaps([np.where(lost, np.nan, sweep.fun)], False, sweep.success.any())
     label = f"final {label}"
     if len(sweep.axes) > 1:
         _against_two(ax, sweep, heights, label)
@@ -107,7 +107,7 @@ def _against_two(ax: Axes, sweep: Sweep, heights: Array, label: str) -> None:
     label += ", median over starts" * (len(heights) > 1)
     label += f", at the best {style.literal(', '.join([*sweep.axes][2:]))}" * (len(sweep.axes) > 2)
     norm = Normalize()
-    if (cells > 0).any():
+    if (cells > 0).any() and not (cells < 0).any():
         high = np.nanmax(cells)
         cells = cells.clip(max(cells[cells > 0].min(), min(high, 1) * 1e-30))
         norm = LogNorm() if high > 10 * np.nanmin(cells) else norm

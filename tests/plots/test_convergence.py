@@ -14,9 +14,15 @@ def test_many_variables_get_the_value_and_the_gradient_on_log_axes(drawn):
 
 
 def test_negative_values_are_measured_from_the_best_and_zero_stays_in_view(drawn):
-    ax = drawn(maximize("-x^2 - 1", 8, "gd", lr=0.25, steps=2), kind="convergence")
-    assert_allclose(ax.lines[0].get_ydata(), [60, 12, 0])
+    ax = drawn(maximize("-x^2 - 1", 8, "gd", lr=0.5, steps=2), kind="convergence")
+    assert_allclose(ax.lines[0].get_ydata(), [64, 0, 0])
     assert "best" in ax.get_ylabel() and ax.get_ylim()[0] < 0
+
+
+def test_a_run_that_is_far_from_done_does_not_seem_to_reach_zero(drawn):
+    ax = drawn(minimize("x^2 - 100", 8, "gd", lr=0.25, steps=2), kind="convergence")
+    assert_allclose(ax.lines[0].get_ydata(), [-36, -84, -96])
+    assert (ax.get_ylabel(), ax.get_yscale()) == ("$f$", "linear")
 
 
 def test_a_blow_up_leaves_the_other_runs_readable(drawn, legend):
