@@ -199,7 +199,7 @@ class Fused:
         return on_arrays(tape)([*x, -1.0, 0.0, *settings, *low, *high, *unit, lowest])
 
     def halting_tape(self, extra: Sequence[Node] = ()) -> Tape:
-        """The step, then the condition to halt: on the stop test, or where a value is not finite."""
+        """The step, then when to halt: on the stop test, or where a value is not finite."""
         following = [value.following for value in self.carried]
         inputs = [*self.symbols, *extra]
         witness = overflow_witness([self.value, *self.gradient], inputs)
