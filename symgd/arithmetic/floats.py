@@ -14,7 +14,7 @@ from symgd.graph.tape import Arithmetic, Tape, evaluator
 
 Array: TypeAlias = NDArray[np.float64]
 EPSILON = 2.0**-52
-HIGHEST_ORDER = 100  # of polygamma
+HIGHEST_ORDER = 200  # of polygamma
 
 # Ops that are Python's own operators, for any kind of single number.
 OPERATORS: dict[str, Callable[..., Any]] = {

@@ -140,7 +140,8 @@ def rescue(tape: Tape, inputs: Sequence[float], movable: int) -> list[float]:
         if lines == 3 or not any(map(math.isnan, [values[0], *mended])):
             break
     agreed = all(math.isclose(limit, limits[0]) for limit in limits)
-    return mended if agreed or math.isfinite(values[0]) else values
+    undefined = math.isnan(mended[0]) or (math.isnan(values[0]) and not agreed)
+    return [math.nan] * len(values) if undefined else mended
 
 
 def _mean(a: float, b: float) -> float:
@@ -165,17 +166,17 @@ def _lines(x: Sequence[float]) -> Iterator[list[float]]:
 
 
 def _limit(tape: Tape, inputs: Sequence[float], line: list[float], way: int) -> list[float] | None:
-    digits = 500  # room for a second derivative to cancel at the nearer point
+    # Room for a second derivative to cancel at the nearer point. Special functions are slow.
+    digits, distance = (120, 1e-12) if any(op.foreign for op in tape.ops) else (500, 1e-40)
     mp = context(digits)
 
-    def beside(tape: Tape, distance: float) -> list[Any]:
-        step = way * mp.mpf(distance)
-        moved = [x + step * rate for x, rate in zip(inputs, line, strict=False)]
-        return precisely(tape, digits)([*moved, *inputs[len(line) :]])
+    def beside(distance: float) -> list[Any]:
+        moved = [x + mp.mpf(way * distance) * rate for x, rate in zip(inputs, line, strict=False)]
+        return [*moved, *inputs[len(line) :]]
 
-    if mp.isnan(beside(Tape(tape.inputs, tape.outputs[:1]), 1e-40)[0]):
+    if mp.isnan(precisely(Tape(tape.inputs, tape.outputs[:1]), digits // 4)(beside(distance))[0]):
         return None
-    near, nearer = beside(tape, 1e-40), beside(tape, 1e-80)
+    near, nearer = (precisely(tape, digits)(beside(d)) for d in (distance, distance**2))
     return [_trend(a, b, mp) for a, b in zip(near, nearer, strict=True)]
 
 

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from symgd.arithmetic.floats import ARRAYS, on_arrays, to_float
+from symgd.arithmetic.floats import ARRAYS, to_float
 from symgd.arithmetic.precise import in_context
 from symgd.graph import ops
 from symgd.graph.nodes import (
@@ -32,7 +32,9 @@ from symgd.graph.nodes import (
 )
 from symgd.graph.tape import Arithmetic, Tape, implementation
 
-_CHAINS = {ADD: ADD, SUB: ADD, MUL: MUL, DIV: MUL}
+LARGEST_TREE = 2_000_000
+_SMALL_TREE = 20  # parts; on more, sympy's time to simplify a call can double with each level
+_CHAINS = {ADD: ADD, SUB: ADD, MUL: MUL, DIV: MUL, ops.MAX: ops.MAX, ops.MIN: ops.MIN}
 # sympy works these out in full at a number, however many digits that takes.
 _EXPANDED = {ops.GAMMA, ops.LOGGAMMA, ops.POLYGAMMA}
 _LARGEST_EXPANDED = 200
@@ -52,7 +54,7 @@ def to_sympy(roots: Sequence[Node], symbols: Mapping[str, Any] = {}) -> list[Any
     order = walk(roots)
     uses = Counter([*roots, *(arg for node in order for arg in node.args)])
     inner = {arg for node in order for arg in node.args if uses[arg] == 1 and _joins(node, arg)}
-    unwieldy = _unwieldy(order)
+    sizes = _tree_sizes(order)
     exprs: dict[Node, Any] = {}
     try:
         for node in order:
@@ -64,11 +66,11 @@ def to_sympy(roots: Sequence[Node], symbols: Mapping[str, Any] = {}) -> list[Any
                 continue
             elif node.op is LOG and _is_guarded_base(node.args[0]):
                 expr = sympy.log(exprs[node.args[0].args[2]])
-            elif node.op in _CHAINS:
-                expr = _chain(node, exprs)
             else:
-                args = [exprs[arg] for arg in node.args]
-                expr = _apply(node, [*map(_held, args)] if node in unwieldy else args)
+                op = _CHAINS.get(node.op, node.op)
+                args = _links(node, exprs) if node.op in _CHAINS else [exprs[a] for a in node.args]
+                small = sizes[node] <= _SMALL_TREE or all(arg.is_Atom for arg in args)
+                expr = _apply(op, args, evaluate=small and len(args) < 9)
             exprs[node] = expr
     except RecursionError:
         raise ValueError("the formula is nested too deeply for sympy") from None
@@ -87,41 +89,46 @@ def _joins(node: Node, arg: Node) -> bool:
     return node.op in _CHAINS and _CHAINS[node.op] is _CHAINS.get(arg.op)
 
 
-def _chain(top: Node, exprs: Mapping[Node, Any]) -> Any:
-    """A run of sums, or of products, in one call: sympy sorts all the terms at each."""
-    import sympy
-
-    adding = _CHAINS[top.op] is ADD
-    parts, stack = [], [(top, False)]
+def _links(top: Node, exprs: Mapping[Node, Any]) -> list[Any]:
+    """All the terms of a run of sums, or the like, since sympy sorts them again at each call."""
+    links, stack = [], [(top, False)]
     while stack:
         node, inverted = stack.pop()
         if node in exprs:
             expr = exprs[node]
-            parts.append(expr if not inverted else -expr if adding else 1 / expr)
+            links.append(expr if not inverted else -expr if _CHAINS[top.op] is ADD else 1 / expr)
         else:
             a, b = node.args
             stack += [(b, inverted != (node.op is SUB or node.op is DIV)), (a, inverted)]
-    return sympy.Add(*parts) if adding else sympy.Mul(*parts)
+    return links
 
 
-def _unwieldy(order: Sequence[Node]) -> set[Node]:
-    """The steps on constants that sympy must be kept from working out, judged in floats."""
-    closed: set[Node] = set()
+def _tree_sizes(order: Sequence[Node]) -> dict[Node, int]:
+    """About how many parts each node has in sympy, which repeats what the graph shares."""
+    sizes: dict[Node, int] = {}
     for node in order:
-        if node.constant and node.op is not ops.SUM and closed.issuperset(node.args):
-            closed.add(node)
-    nodes = [node for node in order if node in closed]
-    sizes = dict(zip(nodes, map(abs, on_arrays(Tape([], nodes))([])), strict=True))
-    return {
-        node
-        for node in order
-        if node.op not in _CHAINS and node.op is not NEG
-        if (node in sizes and not sizes[node] < np.inf)
-        or (
-            (node.op in _EXPANDED or node.op.foreign)
-            and any(sizes.get(arg, 0) > _LARGEST_EXPANDED for arg in node.args)
-        )
-    }
+        copies = 2 if node.op in (ops.CBRT, ops.ODD_POWER) else 1
+        sizes[node] = 1 + copies * sum(sizes[arg] for arg in node.args)
+        if sizes[node] > LARGEST_TREE + 4 * len(order):
+            raise ValueError(f"as a sympy expression this would have over {LARGEST_TREE:,} parts")
+    return sizes
+
+
+def _is_unwieldy(op: Op, args: Sequence[Any]) -> bool:
+    """Whether sympy must be kept from working this step out, as judged in floats."""
+    if op in _CHAINS or op in (NEG, WHERE, ops.SUM, ops.ELEMENT):
+        return False
+    values = [_approximately(arg) for arg in args]
+    if op in _EXPANDED or op.foreign:
+        return any(value and abs(value) > _LARGEST_EXPANDED for value in values)
+    with np.errstate(all="ignore"):
+        return None not in values and not np.isfinite(implementation(op, ARRAYS)(*values))
+
+
+def _approximately(expr: Any) -> float | None:
+    """The value of a real number. What is held stays unknown, so this is always quick."""
+    value = expr.evalf(5) if getattr(expr, "is_number", False) else None
+    return float(value) if value is not None and value.is_Number else None
 
 
 def _held(expr: Any) -> Any:
@@ -141,14 +148,16 @@ def _symbol(name: str, symbols: Mapping[str, Any]) -> Any:
     return sympy.Symbol(name)
 
 
-def _apply(node: Node, args: Sequence[Any]) -> Any:
+def _apply(op: Op, args: Sequence[Any], evaluate: bool) -> Any:
     import sympy
 
-    op = node.op
+    if _is_unwieldy(op, args):
+        args = [*map(_held, args)]
     if op.foreign:
         return op.foreign("sympy")(*args)
     try:
-        return (_forms().get(op.name) or getattr(sympy, op.name))(*args)
+        form = _forms(evaluate).get(op.name)
+        return form(*args) if form else getattr(sympy, op.name)(*args, evaluate=evaluate)
     except (TypeError, ValueError):  # sympy refuses to compare what is not real
         if op in (ops.MAX, ops.MIN):
             return sympy.nan
@@ -160,6 +169,10 @@ def _apply(node: Node, args: Sequence[Any]) -> Any:
 def _power(base: Any, exponent: Any) -> Any:
     import sympy
 
+    if exponent.is_even and base.is_Mul:  # an even power of an odd root has no use for its sign
+        sizes = {part.as_base_exp()[0] for part in base.args}
+        signs = [part for part in base.args if isinstance(part, sympy.sign)]
+        base /= sympy.Mul(*[s for s in signs if sympy.Abs(*s.args, evaluate=False) in sizes])
     return sympy.Pow(base, _held(exponent) if _too_long(base, exponent) else exponent)
 
 
@@ -189,22 +202,22 @@ def _exp(x: Any) -> Any:
 
 
 @cache
-def _forms() -> dict[str, Callable[..., Any]]:
-    """The ops that sympy does not have under the same name."""
+def _forms(evaluate: bool) -> dict[str, Callable[..., Any]]:
+    """The ops that sympy lacks, or names otherwise, or is slow to `evaluate` on a large tree."""
     import sympy
+
+    sign = partial(sympy.sign, evaluate=evaluate)
 
     def size(x: Any) -> Any:
         # Taking x for complex, sympy would write |exp(x)| as exp(re(x)).
-        expr = sympy.Abs(x)
-        return sympy.Abs(x, evaluate=False) if expr.has(sympy.re, sympy.im, sympy.arg) else expr
-
-    def extreme(kind: Any) -> Callable[..., Any]:
-        # Evaluating compares every pair of arguments.
-        return lambda a, b: kind(a, b, evaluate=not (isinstance(a, kind) and len(a.args) > 4))
+        expr = sympy.Abs(x, evaluate=evaluate)
+        if evaluate and expr.has(sympy.re, sympy.im, sympy.arg):
+            return sympy.Abs(x, evaluate=False)
+        return expr
 
     def where(condition: Any, a: Any, b: Any) -> Any:
         rest = b.args if isinstance(b, sympy.Piecewise) else [(b, True)]
-        return sympy.Piecewise((a, condition), *rest)
+        return sympy.Piecewise((a, condition), *rest, evaluate=evaluate)
 
     def element(array: Any, index: Any) -> Any:
         if isinstance(array, sympy.Indexed):
@@ -212,14 +225,16 @@ def _forms() -> dict[str, Callable[..., Any]]:
         return sympy.IndexedBase(array)[index] if array.is_Symbol else array[index]
 
     return {
+        "add": sympy.Add,
+        "mul": sympy.Mul,
         "neg": lambda x: -x,
         "pow": _power,
-        "less": sympy.Lt,
-        "less_equal": sympy.Le,
-        "equal": sympy.Eq,
-        "and": sympy.And,
-        "or": sympy.Or,
-        "not": sympy.Not,
+        "less": partial(sympy.Lt, evaluate=evaluate),
+        "less_equal": partial(sympy.Le, evaluate=evaluate),
+        "equal": partial(sympy.Eq, evaluate=evaluate),
+        "and": partial(sympy.And, evaluate=evaluate),
+        "or": partial(sympy.Or, evaluate=evaluate),
+        "not": partial(sympy.Not, evaluate=evaluate),
         "where": where,
         "pi": lambda: sympy.pi,
         "undefined": lambda: sympy.nan,
@@ -231,14 +246,14 @@ def _forms() -> dict[str, Callable[..., Any]]:
         "sigmoid": lambda x: 1 / (1 + _exp(-x)),
         "softplus": lambda x: sympy.log(1 + _exp(x)),
         "logaddexp": lambda a, b: sympy.log(_exp(a) + _exp(b)),
-        "cbrt": lambda x: sympy.sign(x) * sympy.cbrt(size(x)),
+        "cbrt": lambda x: sign(x) * sympy.cbrt(size(x)),
         "hypot": lambda a, b: sympy.sqrt(a**2 + b**2),
         "even_power": lambda x, p: _power(size(x), p),
-        "odd_power": lambda x, p: sympy.sign(x) * _power(size(x), p),
+        "odd_power": lambda x, p: sign(x) * _power(size(x), p),
         "abs": size,
         "ceil": sympy.ceiling,
-        "max": extreme(sympy.Max),
-        "min": extreme(sympy.Min),
+        "max": partial(sympy.Max, evaluate=evaluate),
+        "min": partial(sympy.Min, evaluate=evaluate),
         "sum": lambda body, index, first, last: sympy.Sum(body, (index, first, last)),
         "element": element,
     }
@@ -263,7 +278,10 @@ def lambdify(roots: Sequence[Node], inputs: Sequence[Node], modules: Any) -> Cal
     library = _library(modules)
     if library is None:
         exprs = to_sympy(roots, {node.data: name for node, name in names.items()})
-        return sympy.lambdify(arguments, exprs, modules)  # type: ignore[no-any-return]
+        try:
+            return sympy.lambdify(arguments, exprs, modules)  # type: ignore[no-any-return]
+        except (NameError, TypeError) as error:
+            raise ValueError(f"modules is numpy, mpmath, jax or the like: {error}") from error
 
     arithmetic, convert = library
     tape = Tape(inputs, roots)

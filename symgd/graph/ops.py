@@ -132,7 +132,9 @@ ERF = define("erf", lambda y, x: 2 * EXP(-(x**2)) / SQRT(PI()), trend=1)
 ERFC = define("erfc", lambda y, x: -2 * EXP(-(x**2)) / SQRT(PI()), trend=-1)
 GAMMA = define("gamma", lambda y, x: y * POLYGAMMA(0, x), c="tgamma")
 LOGGAMMA = define("loggamma", lambda y, x: POLYGAMMA(0, x), domain=(0, inf))
-POLYGAMMA: Op = define("polygamma", None, lambda y, n, x: POLYGAMMA(n + 1, x))
+POLYGAMMA: Op = define(
+    "polygamma", lambda y, n, x: UNDEFINED(), lambda y, n, x: POLYGAMMA(n + 1, x)
+)
 
 # Loops. They are taken apart before a graph is evaluated or differentiated.
 SUM = define("sum", None, None, None, None)  # (body, index symbol, first, last), inclusive

@@ -32,13 +32,14 @@ from symgd.graph.nodes import (
     number,
     substitute,
     symbol,
-    walk,
 )
+from symgd.graph.sums import write_out
 from symgd.report import shorten
 
 LONGEST_NUMBER = 13_000  # bits; Python prints no integer much longer
 LONGEST_PRODUCT = 10_000  # factors
 HIGHEST_DERIVATIVE = 8
+_LONGEST_DIFFERENTIATED = 100_000  # nodes, in the sums under a Derivative
 
 _TRUE = EQUAL(ZERO, ZERO)
 _RELATIONS = {"<": "<=", "<=": "<=", ">": ">=", ">=": ">=", "==": "="}
@@ -60,6 +61,7 @@ _FORMS: dict[str, Callable[..., Node]] = {
     "DiracDelta": lambda x, order=None: WHERE(abs(x) > 0, 0, ops.UNDEFINED()),
     "KroneckerDelta": lambda i, j: WHERE(EQUAL(i, j), 1, 0),
     "Mod": lambda a, b: SUB(a, MUL(b, ops.FLOOR(DIV(a, b)))),
+    "SingularityFunction": lambda x, a, n: WHERE((x >= a) & (n >= ZERO), POW(x - a, n), 0),
     "frac": lambda x: SUB(x, ops.FLOOR(x)),
     "factorial": lambda x: ops.GAMMA(x + 1),
     "re": lambda x: x,
@@ -98,7 +100,7 @@ def lower(expr: Any) -> tuple[Node, dict[str, Any]]:
     if getattr(expr, "is_Matrix", False):
         raise ValueError("a formula is one number, not a matrix; pass an entry or a norm of it")
     if not isinstance(expr, sympy.Expr):
-        raise ValueError(f"a formula is a sympy expression, not {type(expr).__name__}")
+        raise ValueError(f"a formula is text or a sympy expression, not {type(expr).__name__}")
     lowering = _Lowering()
     return lowering.graph(expr), lowering.symbols
 
@@ -156,7 +158,7 @@ class _Lowering:
         sympy = self.sympy
         if expr.is_Matrix or isinstance(expr, sympy.matrices.expressions.matexpr.MatrixElement):
             raise ValueError(f"{_quote(expr)} uses a matrix; use symbols or an IndexedBase")
-        if isinstance(expr, sympy.IndexedBase | sympy.Idx):
+        if isinstance(expr, sympy.IndexedBase | sympy.Idx) or _compares_with_infinity(expr):
             return []
         if isinstance(expr, sympy.Piecewise):
             return [part for case in expr.args for part in case.args]
@@ -176,6 +178,9 @@ class _Lowering:
         sympy, name = self.sympy, type(expr).__name__
         if expr.is_Add or expr.is_Mul:
             return _add(args) if expr.is_Add else _multiply(args)
+        if _compares_with_infinity(expr):
+            holds = expr.func(*[side if side.is_Number else 0 for side in expr.args])
+            return _TRUE if holds else NOT(_TRUE)
         if expr.is_Pow:
             return _power(args[0], args[1], ratio=expr.exp.is_Rational)
         if isinstance(expr, sympy.Symbol | sympy.IndexedBase | sympy.Idx):
@@ -221,9 +226,14 @@ class _Lowering:
                 or any(others.get(fact, truth) != truth for fact, truth in facts.items())
             ):
                 raise ValueError(f"two different symbols are both named {name}; rename one")
-            # The same variable, declared twice. Keep the one that assumes less.
-            self.symbols[name] = new if len(others) < len(facts) else old
+            # The same variable, declared twice. sympy may have relied on what it assumes.
+            self.symbols[name] = new if len(others) > len(facts) else old
         return symbol(name)
+
+
+def _compares_with_infinity(expr: Any) -> bool:
+    """As in x < oo, which sympy writes into the conditions of its own results."""
+    return bool(expr.is_Relational and any(x.is_Number and x.is_infinite for x in expr.args))
 
 
 def _number(expr: Any) -> Node:
@@ -285,7 +295,7 @@ def _piecewise(args: Sequence[Node]) -> Node:
 
 def _element(args: Sequence[Node]) -> Node:
     array, *indices = args
-    if all(index.op is NUMBER for index in indices):
+    if all(k.op is NUMBER and k.data >= 0 and k.data.denominator == 1 for k in indices):
         return symbol(array.data + "".join(f"[{index.data}]" for index in indices))
     return reduce(ops.ELEMENT, indices, array)
 
@@ -315,9 +325,7 @@ def _product(args: Sequence[Node]) -> Node:
 
 def _derivative(args: Sequence[Node]) -> Node:
     # On the graph, where variables are real: sympy leaves the derivative of Abs(x) unevaluated.
-    body = args[0]
-    if any(node.op is ops.SUM or node.op is ops.ELEMENT for node in walk([body])):
-        raise ValueError("the Derivative of a Sum is not evaluated; call .doit() on it first")
+    body = write_out(args[0], {}, _LONGEST_DIFFERENTIATED)
     for variable, order in zip(args[1::2], args[2::2], strict=True):
         if order.op is not NUMBER or order.data > HIGHEST_DERIVATIVE:
             raise ValueError(f"the order of a Derivative is a number up to {HIGHEST_DERIVATIVE}")

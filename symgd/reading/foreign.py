@@ -1,6 +1,6 @@
 """Functions outside the op table: derivatives by `sympy.diff`, values by `sympy.lambdify`."""
 
-import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from symgd.arithmetic.precise import context
+from symgd.arithmetic.precise import context, precise
 from symgd.graph.nodes import Node, Op, substitute, symbol
+from symgd.graph.tape import implementation
+
+_PROBES = np.array([0.3, 1.7, 2.0, -0.6, 0.8, -2.4, 3.0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +107,10 @@ def _in_mpmath(op: ForeignOp) -> Callable[..., Any]:
     def apply(*args: Any) -> Any:
         mp = args[0].context
         function = _bound_to(op, mp)
-        return mp.diff(function, args, op.orders) if any(op.orders) else function(*args)
+        try:
+            return mp.diff(function, args, op.orders) if any(op.orders) else function(*args)
+        except (TypeError, NotImplementedError):  # it is only for whole numbers, say
+            return mp.nan
 
     return apply
 
@@ -132,28 +138,27 @@ def _bound_to(op: ForeignOp, mp: Any) -> Callable[..., Any]:
 def _in_numpy(op: ForeignOp) -> Callable[..., Any]:
     import sympy
 
-    def slowly(*args: float) -> complex:
-        if not all(map(math.isfinite, args)):
-            return math.nan
-        try:
-            return complex(_in_mpmath(op)(*map(context(20).mpf, args)))
-        except (ArithmeticError, ValueError, context(20).NoConvergence):
-            return math.nan
+    def at_one_point(*args: float) -> float:
+        return float(implementation(op, precise(20))(*map(context(20).mpf, args)))
 
-    one_by_one = np.vectorize(slowly, otypes=[complex])
+    slow = np.vectorize(at_one_point, otypes=[float])
+    if any(op.orders):
+        return slow
+    # SciPy may lack the function, cut an order to a whole number, or drop an imaginary part.
+    probes = [np.roll(_PROBES, 2 * k) for k in range(len(op.orders))]
     try:
         function = sympy.lambdify(_placeholders(op), op.call, ["scipy", "numpy"])
-        function(*[np.ones(2)] * len(op.orders))
-    except Exception:  # SciPy lacks it, or has it only for single numbers
-        function = one_by_one
-    if any(op.orders):
-        function = one_by_one
 
-    def real(*args: Any) -> Any:
-        value = np.asarray(function(*args))
-        return np.where(value.imag == 0, value.real, np.nan)[()]
+        def quick(*args: Any) -> Any:
+            value = np.asarray(function(*args))
+            return np.where(value.imag == 0, value.real, np.nan)[()]
 
-    return real
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            values = quick(*probes)
+            same = np.isclose(values, slow(*probes)) | ~np.isfinite(values)
+    except Exception:
+        return slow
+    return quick if same.all() else slow
 
 
 _KINDS: dict[str, Callable[[ForeignOp], Callable[..., Any]]] = {

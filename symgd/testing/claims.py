@@ -174,15 +174,17 @@ class _Trial:
     def excuse(self, found: Comparison) -> float:
         """How much of the gap may be rounding in the claim, or detail too fine for the steps."""
         excuse = 64 * self.epsilon * self.typical
-        if found.step:
+        near = min(self.reach / RATIO**3, 16 * self.epsilon)
+        beside = np.array([self.slope(-near), self.slope(near)])
+        is_lone = (abs(beside - found.measured) < 1e-6 * abs(found.measured)).all()
+        if found.step and not is_lone:
             excuse += sum(roughness(self.slope, share * found.step) for share in (1, 0.71))
         if tape := self.claim.derivative.tape:
             values = np.array([float(v) for v in precisely(tape, _MORE_DIGITS)(self.x.tolist())])
             slopes = self.claim.weigh(values.reshape(len(self.claim.weights), -1))
             lost = abs(slopes[self.moving] @ self.direction[self.moving] - self.claimed)
             return float(excuse + (2 * lost if math.isfinite(lost) else 0))
-        near = min(self.reach / RATIO**3, 16 * self.epsilon)
-        shifted = abs(self.slope(near) - self.slope(-near))
+        shifted = float(np.ptp(beside))
         steps = jump(self.slope, min(self.reach, 0.01), 0.01 * found.gap)
         if not found.step:  # mpmath sees slopes that are lost in the rounding of f, and of its code
             excuse += 64 * self.epsilon * abs(self.value(0.0))

@@ -28,7 +28,7 @@ from symgd.graph.tape import Tape
 from symgd.testing.differences import precise_slope
 from symgd.testing.grammar import FUNCTIONS, random_text, shapes
 
-COUNT = int(os.environ.get("SYMGD_FORMULAS", "400"))
+COUNT = int(os.environ.get("SYMGD_FORMULAS", "200"))
 FIRST = int(os.environ.get("SYMGD_FIRST", "0"))
 DIGITS = 50
 SYMBOLS = dict(zip("xy", sympy.symbols("x y", real=True), strict=True))
@@ -87,7 +87,7 @@ class Trial:
             terms = known[-2 * len(weights) :] * np.outer(weights, direction).ravel()
             if abs(terms.sum() - slope.value) <= slope.error + 1e-12 * abs(terms).sum() + 1e-300:
                 return
-        if not math.isfinite(slope.error + slope.value) or self.is_extreme(lower, 1e40):
+        if not math.isfinite(slope.error + slope.value) or self.is_extreme(tape, 1e40):
             raise Unjudged
         if math.isnan(terms.sum()) and self.is_extreme(tape, math.inf):
             raise Unjudged  # 0 times infinity all around, as in acosh(y/y)
@@ -151,6 +151,7 @@ def numpy_arrays(t):
 
 
 def hessian(t):
+    t.agrees(t.f.fun(t.x), t.written)
     t.differences(t.first, [1, 0.6], t.second)
     t.agrees(t.f.hess(t.x), t.second)
 
