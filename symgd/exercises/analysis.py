@@ -95,7 +95,7 @@ def _stationary_points(land: Landscape) -> tuple[list[tuple[Vector, list[Any]]],
             context().mpf(c["digits"]) if "." in c["digits"] else Fraction(c["digits"])
             for c in point
         ]
-        forms = [c["text"] and Math(c["text"], c["latex"].__str__) for c in point]  # type: ignore[misc]
+        forms = [c["text"] and Math(c["text"], c["latex"].__str__) for c in point]
         if _is_level(land, x) and _is_new(floats(x), found, 0):
             found.append((x, forms))
     for rough in [] if complete else _rough_points(land):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -225,7 +226,7 @@ def _nudged(point: Array) -> Place:
     return [Fraction(value) * _NUDGE for value in point.tolist()]
 
 
-def _spread(places: Array, count: int) -> Array:
+def _spread(places: Any, count: int) -> Any:
     """The first, which is the most ordinary, and others up to well along."""
     return places[(len(places) * np.arange(count) * 0.8 / (count - 1)).astype(int)[: len(places)]]
 

@@ -141,11 +141,9 @@ class DerivativeQuestion:
         yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
         true = showing.plainest(found.truth)
         which = f" with respect to {name}" * (len({*self.formula.variables, name}) > 1)
-        parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
         if yours == true:
-            parts = [
-                f"at {showing.point(names, found.at)} yours is off by {showing.decimal(found.gap, 3)}"
-            ]
+            yours = f"off by {showing.decimal(found.gap, 3)}"
+        parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
         parts += [f"the derivative{which} is {true}", *list(mistakes.values())[:1]]
         if strays := [
             shorten(n, 40) for n in names if n not in self.formula.variables and n != name

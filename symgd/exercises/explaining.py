@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
@@ -61,7 +62,7 @@ def explain(
     if (steps := whole_number("steps", steps)) > MOST_STEPS:
         raise ValueError(f"a worked solution has {MOST_STEPS:,} steps at most; use minimize")
     land = Landscape(as_formula(formula, x0, params=params))
-    start, chosen, notes = land.start(x0), textbook_method(method, settings), []
+    start, chosen, notes = land.start(x0), textbook_method(method, settings), list[str]()
     given = settings.get("lr") is not None or (isinstance(method, Rule) and chosen.rule)
     if not given and (chosen.rule or chosen.name == "gd"):
         chosen, notes = _with_stable_rate(land, start, chosen)
@@ -141,7 +142,8 @@ class Explanation(Reportable):
             *Derivation(formula, formula.variables).results,
             Heading(f"Step t, for {scope}"),
             *self.equations,
-            *([Heading("Before step 1"), *first] if first else []),
+            *[Heading("Before step 1")] * bool(first),
+            *first,
             Heading("Steps"),
             self._table(),
             *(["Fractions are exact, and decimals are rounded."] if self._rounded() else []),
@@ -149,15 +151,12 @@ class Explanation(Reportable):
         ]
 
     def _rounded(self) -> bool:
-        columns = (
-            [*p.x, self.land.value(p.x), *sum(map(list, p.work.values()), [])]
-            for p in self.positions
-        )
+        columns = ([*p.x, self.land.value(p.x), *chain(*p.work.values())] for p in self.positions)
         return not all(showing.is_short(value) for values in columns for value in values)
 
     def _table(self) -> Table:
         names, work = self.land.names, list(self.positions[-1].work)
-        single = len(names) == 1
+        single = len(names) == 1 and any(showing.is_short(p.x[0]) for p in self.positions[1:])
         rows: list[list[Cell]] = [
             [
                 str(position.t),

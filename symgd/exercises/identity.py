@@ -80,7 +80,7 @@ class _Expansion:
         if op is NEG:
             return self._times(args[0][0], {(): -1}), args[0][1]
         if op is ADD or op is SUB:
-            return self._sum(*args, sign=1 if op is ADD else -1)
+            return self._sum(args[0], args[1], 1 if op is ADD else -1)
         if op is MUL or op is DIV:
             (a, b), (c, d) = args[0], args[1][:: 1 if op is MUL else -1]
             return self._times(a, c), self._times(b, d)

@@ -90,7 +90,7 @@ class Landscape:
             length = max((abs(to_precise(move, mp)) for move in step), default=0)
             if length <= 1e-40 * max(map(abs, x)) or length < 1e-60:
                 return [value if abs(value) > 1e-55 else Fraction(0) for value in x]
-            # At a flat bottom the steps shrink by a steady ratio, so their sum can be taken at once.
+            # At a flat bottom the steps shrink by a steady ratio, so they can be summed at once.
             ratio = length / before[0] if before else 0
             steady = before and 0.4 < ratio < 0.999 and abs(ratio - before[1]) < 1e-3 * (1 - ratio)
             x = moved(x, -round(1 / (1 - ratio)) if steady else -1, step)
@@ -98,7 +98,7 @@ class Landscape:
         return None
 
     def _plain_and_level(self, x: Vector, free: Sequence[int]) -> Vector | None:
-        """A simple point within rounding of x at which the slope is exactly zero, if there is one."""
+        """Any simple point within rounding of x at which the slope is exactly zero."""
         near = floats(x).tolist()
         if not np.isfinite(near).all():
             return None

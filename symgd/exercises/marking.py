@@ -16,7 +16,7 @@ from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_me
 from symgd.formula import Params, Source, as_formula
 from symgd.methods.choosing import choose, whole_number
 from symgd.methods.tracing import Rule
-from symgd.report import Fields, Table, show_list
+from symgd.report import Block, Fields, Table, show_list
 from symgd.variables import Point
 from symgd.verdict import Verdict
 
@@ -223,13 +223,14 @@ class StepsQuestion:
         def changed(**settings: Any) -> Step:
             return stepper(self.land, choose(self.method.rule or self.method.name, settings))
 
-        steps, settings = {"climbed": climbing}, self.method.settings
+        steps: dict[str, Step] = {"climbed": climbing}
+        settings = self.method.settings
         if settings.get("lr", 1) != 1:
             steps["dropped_rate"] = changed(lr=1)
         if "eps_placement" in settings:
             other = "inside" if settings["eps_placement"] == "outside" else "outside"
             steps["eps_placement"] = changed(eps_placement=other)
-        return dict(steps)
+        return steps
 
     def _verdict(self, marks: Sequence[_Mark], missing: Sequence[str]) -> Verdict:
         names, words = self.land.names, {True: "right", False: "wrong", None: "undecided"}
@@ -242,7 +243,10 @@ class StepsQuestion:
             ]
             for mark in marks
         ]
-        details = [Fields(self.land.formula.fields()), Table(["step", "yours", "true", ""], rows)]
+        details: list[Block] = [
+            Fields(self.land.formula.fields()),
+            Table(["step", "yours", "true", ""], rows),
+        ]
         expected = {
             mark.t: dict(zip(names, floats(self.path[mark.t].x).tolist(), strict=True))
             for mark in marks

@@ -124,7 +124,7 @@ class MinimumQuestion:
         found = [
             _Lowest(x, self.land.value(x), result)
             for result in results
-            for near in [result.x, *([*point.values()] for point in result.minimizers[:8])]
+            for near in [result.x.tolist(), *([*point.values()] for point in result.minimizers[:8])]
             for x in [self._sharpened(near) if result.success else [*map(meant_by, near)]]
         ]
         found = [one for one in found if one.value == one.value]
@@ -151,7 +151,7 @@ class MinimumQuestion:
 
     @np.errstate(all="ignore")
     def _wider_searches(self) -> Iterator[Result]:
-        """From the lowest points around the formula's features, and through a box if there is one."""
+        """From the lowest points around the formula's features, and through any box."""
         formula = self.formula
         cloud = survey([formula.written], formula.inputs).cloud
         cloud = np.unique(cloud.clip(self.low[:, None], self.high[:, None]), axis=1)

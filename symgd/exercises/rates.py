@@ -81,7 +81,7 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
     natural = max(abs(result.x - floats(start)).max(), 1e-12) / slope
     tried = natural * np.geomspace(1e-6, 1e4, 200)
     for _ in range(2):
-        failed = np.flatnonzero(~_converges(land, floats(start), tried))
+        failed = np.flatnonzero(np.logical_not(_converges(land, floats(start), tried)))
         if not len(failed) or not failed[0]:
             return None if len(failed) else math.inf
         tried = np.linspace(tried[failed[0] - 1], tried[failed[0]], 200)

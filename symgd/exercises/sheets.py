@@ -89,7 +89,7 @@ def _question(name: str, table: Any) -> Question:
     if "formula" not in table:
         raise ValueError("it has no formula")
 
-    x0, bounds, wrt = table.get("x0"), table.get("bounds"), table.get("wrt")
+    x0, bounds, wrt = table.get("x0", {}), table.get("bounds"), table.get("wrt")
     declared = dict.fromkeys([wrt] if isinstance(wrt, str) else wrt or ())
     formula = as_formula(table["formula"], x0, bounds, declared, params=table.get("params"))
     marker: DerivativeQuestion | StepsQuestion | MinimumQuestion

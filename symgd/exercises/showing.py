@@ -21,7 +21,7 @@ def decimal(value: Exact, digits: int = 8) -> str:
     mp = context()
     value = to_precise(value, mp)
     if value and mp.isfinite(value) and abs(mp.mag(value)) > 10**12:  # too long even as a power
-        return "-" * (value < 0) + ("a huge number" if mp.mag(value) > 0 else "a tiny number")
+        return "-" * bool(value < 0) + ("a huge number" if mp.mag(value) > 0 else "a tiny number")
     text: str = mp.nstr(value, digits, min_fixed=-5, max_fixed=max(digits, 10))
     return text.replace(".0e", "e").removesuffix(".0")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import sympy
 
-from symgd import Formula, FormulaError, check_derivative
+from symgd import Formula, FormulaError, check_derivative, derive
 
 
 def pairs(text):
@@ -279,7 +279,7 @@ def check_rewritings_and_mutations(seed):
     ]
     for rewrite in rewritings:
         assert check_derivative(f, rewrite(true), X).correct is True, (f, rewrite(true))
-    part = rng.choice([p for p in sympy.preorder_traversal(true)])
+    part = rng.choice(list(sympy.preorder_traversal(true)))
     for changed in (-part, part + 1, part * (1 + sympy.Rational(1, 10**15))):
         mutant = true.xreplace({part: changed})
         gaps = [(mutant - true).evalf(40, subs={X: v}, maxn=150) for v in (0.375, -1.625)]
@@ -290,3 +290,34 @@ def check_rewritings_and_mutations(seed):
 @pytest.mark.parametrize("seed", range(9))
 def test_rewritings_pass_and_mutations_fail(seed):
     check_rewritings_and_mutations(seed)
+
+
+UNARY = """sin cos tan sec cot asin acos atan asec sinh cosh tanh asinh acosh atanh exp expm1 ln log1p
+sqrt cbrt abs sign floor relu sigmoid softplus erf erfc gamma loggamma""".replace("\n", " ")
+
+
+def random_text(rng, depth):
+    if not depth:
+        return rng.choice(["x", "x", "x", "y", "(x - 3)", "(2*x + 1)", "(x/100)", "0.5", "7"])
+    a, b = random_text(rng, depth - 1), random_text(rng, rng.randrange(depth))
+    call = f"{rng.choice(UNARY.split())}({a})"
+    power = rng.choice(["2", "3", "(-1)", "(2/3)", "0.5", b])
+    others = [f"({a} {sign} {b})" for sign in "+-*/"] + [f"({a})^{power}", f"max({a}, {b})"]
+    return rng.choice([call] * 5 + others)
+
+
+def check_own_derivative(seed):
+    """The derivative as printed is never refused, and is never accepted with a term added."""
+    text = random_text(random.Random(seed), 3)
+    try:
+        printed = derive(text, "x").to_dict()["gradient"]["x"]
+        right = check_derivative(text, printed, "x")
+    except FormulaError:  # a constant in it is not real
+        return "refused"
+    assert right.correct is not False, (text, right.message)
+    assert check_derivative(text, f"{printed} + 1e-9 x", "x").correct is not True, text
+    return right.correct
+
+
+def test_printed_derivatives_over_all_functions():
+    assert [check_own_derivative(seed) for seed in range(40)].count(True) > 25

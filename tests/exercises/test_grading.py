@@ -195,7 +195,7 @@ KEYS = [
 
 def mutated_sheet(rng):
     lines = ("[" + rng.choice(SHEET.split("\n[")[1:])).splitlines()
-    for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.choice([1, 1, 1, 2, 3])):
         k, roll = rng.randrange(len(lines)), rng.random()
         if roll < 0.6 and k:
             lines[k] = f"{lines[k].partition(' =')[0]} = {rng.choice(VALUES)}"
@@ -217,8 +217,8 @@ def test_any_sheet_gives_questions_or_a_value_error():
     assert outcomes.keys() == {True, "refused"}
 
 
-PIECES = """x x y C 0 1 2 3 0.5 -0.25 1e400 1e-400 1e9999 1/3 + - * / ^ ^ ( ) ( ) , , ; = : | < > sin
-exp ln sqrt gamma floor tan max( pi e ' $ 10: ² − 99999 x= dy/dx="""
+PIECES = """x x y C 0 1 2 3 0.5 -0.25 1e400 1e-400 1e9999 1/3 + - * / ^ ^ ( ) ( ) , , ; = : | < >
+sin exp ln sqrt gamma floor tan max( pi e ' $ 10: ² − 99999 x= dy/dx="""
 
 
 def random_answer(rng):
