@@ -128,6 +128,7 @@ def test_the_stable_rate_is_the_edge(name):
         ("1e18*(x-1e-9)^2", 0, "gd", {"lr": 1e-21, "steps": 5}, "step_limit"),
         ("x^2", 1, "gd", {"lr": 1e-30}, "stalled"),
         ("x^2", 1, "gd", {"lr": "0.1/2^t"}, "stalled"),
+        ("floor(x) + (x-3)^2", 0.5, "gd", {"lr": 0.1, "bounds": (0, 2), "steps": 50}, "step_limit"),
         ("sqrt(x^2+y^2)", 0, "gd", {"lr": 0.1}, "converged"),
     ],
 )

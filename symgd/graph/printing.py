@@ -287,6 +287,12 @@ def _needs_dot(factor: Node) -> bool:
     return (factor.args[0] if factor.op in (POW, *_REAL_POWERS) else factor).op in (NUMBER, DIV)
 
 
+def _is_word(factor: Node) -> bool:
+    """Whether a name would run into its neighbour, as in lr g."""
+    name = factor.args[1] if factor.op is MUL else factor
+    return name.op is SYMBOL and _latex_name(name.data).startswith(r"\mathrm")
+
+
 def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
     op, args = node.op, node.args
     if op is NUMBER:
@@ -296,7 +302,7 @@ def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
     if op in (ADD, SUB, NEG):
         return _text(node)
     if op is MUL:
-        gap = r" \cdot " if _needs_dot(args[1]) else r" \, "
+        gap = r" \cdot " if _needs_dot(args[1]) or any(map(_is_word, args)) else r" \, "
         return PRODUCT, [(args[0], SIGNED), gap, (args[1], POWER)]
     if op is DIV:
         return POWER, [r"\frac{", (args[0], SUM), "}{", (args[1], SUM), "}"]

@@ -42,6 +42,7 @@ def constrained(
     if not iterates:
         feasible = _least_violating(limits, [x, nearer, *spare_starts])
         if limits.violation(feasible) > FEASIBLE:
+            yield feasible
             return _infeasible(limits, feasible)
         iterates = _slsqp(limits, feasible) or [feasible]
     yield from iterates

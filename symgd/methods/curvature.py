@@ -143,7 +143,7 @@ def is_bowl(problem: Problem, shape: Shape) -> bool:
                 return False
     pressed = shape.held & (problem.low < problem.high)
     if pressed.any():
-        inward = -np.sign(shape.slope) * pressed * problem.size(x)
+        inward = np.sign(shape.slope) * pressed * problem.size(x)
         value, slope = problem.objective.slope(problem.clip(x + 1e-11 * inward))
         return value >= lowest and bool((slope * shape.slope > 0)[pressed].all())
     return True

@@ -1,6 +1,7 @@
 """One step of a rule on a whole point, as one graph: gradient, update, bounds and stop test."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -11,13 +12,13 @@ from symgd.arithmetic.programs import Switch
 from symgd.graph.nodes import (
     AND,
     DIV,
-    EQUAL,
     MUL,
     ONE,
     POW,
     WHERE,
     ZERO,
     Node,
+    number,
     rebuild,
     rewrite,
     substitute,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 LOW, HIGH, UNIT = symbol("#low"), symbol("#high"), symbol("#unit")
 THRESHOLD, PATIENCE, CALM = symbol("#threshold"), symbol("#patience"), symbol("#calm")
 LOWEST = symbol("#lowest")
-_INFINITY = DIV(ONE, ZERO)
+_LARGEST = number(sys.float_info.max)
 
 
 @dataclass(frozen=True)
@@ -204,7 +205,7 @@ class Fused:
         inputs = [*self.symbols, *extra]
         witness = overflow_witness([self.value, *self.gradient], inputs)
         total = sum(following[: self.size], self.value)
-        broken = ~(ABS(total) < _INFINITY) | EQUAL(witness, _INFINITY)
+        broken = ~(ABS(total) <= _LARGEST) | (witness > _LARGEST)
         return Tape(inputs, [*following, self.stop | broken])
 
 

@@ -16,19 +16,26 @@ def judge(problem: Problem, x: Array) -> Outcome:
 
     A point that is still on a slope gets `step_limit`, for the caller to explain.
     """
+    value, slope = problem.objective.slope(x)
+    if _lower_at(problem, x, value, -100 * np.sign(slope) * problem.allowance(x)):
+        return _on_slope(problem, x, slope)  # seen without building the Hessian
     shape = survey(problem, x)
     if outcome := in_bowl(problem, shape):
         return outcome
     level = problem.negligible(x, shape.step)
-    if not level and _plainly_on_slope(problem, shape):
-        return _on_slope(problem, shape)
+    if not level and any(_lower_at(problem, x, value, k * shape.step) for k in (1, 0.1)):
+        return _on_slope(problem, x, slope, shape)
 
     end = _solver_from(problem, shape)
     if end.status is Status.CONVERGED and not _is_better(problem, shape, end.x, beyond_noise=True):
         return Outcome(x, end.status, end.message)
     # The last stretch to a flat minimum is many Newton steps long, but not this many.
     far = problem.distance(x, end.x - x) > 30 * problem.distance(x, shape.step)
-    if level and (end.status in _ENDLESS or (far and _is_better(problem, shape, end.x))):
+    if (
+        level
+        and not shape.held.all()
+        and (end.status in _ENDLESS or (far and _is_better(problem, shape, end.x)))
+    ):
         message = problem.say(
             "the slope is zero, but this is no minimum: f is lower {where}; "
             "start a little to one side, or use method auto",
@@ -37,27 +44,26 @@ def judge(problem: Problem, x: Array) -> Outcome:
         return Outcome(x, Status.STATIONARY, message)
     if end.status in (*_ENDLESS, Status.STALLED):
         return Outcome(x, end.status, end.message)
-    return _on_slope(problem, shape)
+    return _on_slope(problem, x, slope, shape)
 
 
 def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = False) -> bool:
-    """Whether y is lower, and far enough from the point for that to matter."""
-    if problem.negligible(shape.x, y - shape.x):
-        return False
+    """Whether y is lower, and far enough from the point for that to matter, or over a jump."""
     fall = shape.value - problem.objective.value(y)
+    if problem.negligible(shape.x, y - shape.x):
+        reach = 1000 * problem.allowance(shape.x)
+        smoothly = (np.abs(shape.slope) + shape.stiffness * reach) @ reach
+        return bool(fall > smoothly + 1e-9 * abs(shape.value))
     if not beyond_noise:
         return fall > 0
     # Where values tie, the solver's slopes still know better, unless the floor is level.
     return fall > problem.objective.noise(shape.x) or not shape.flat
 
 
-def _plainly_on_slope(problem: Problem, shape: Shape) -> bool:
-    for share in (1, 0.1):
-        trial = problem.clip(shape.x + share * shape.step)
-        lower = problem.objective.value(trial) < shape.value - 1e-10 * abs(shape.value)
-        if lower and not problem.negligible(shape.x, trial - shape.x):
-            return True
-    return False
+def _lower_at(problem: Problem, x: Array, value: float, step: Array) -> bool:
+    trial = problem.clip(x + step)
+    lower = problem.objective.value(trial) < value - 1e-10 * abs(value)
+    return lower and not problem.negligible(x, trial - x)
 
 
 def _solver_from(problem: Problem, shape: Shape) -> Outcome:
@@ -76,12 +82,12 @@ def _solver_from(problem: Problem, shape: Shape) -> Outcome:
         return outcome
 
 
-def _on_slope(problem: Problem, shape: Shape) -> Outcome:
-    message = f"the slope there is {np.abs(shape.slope * ~shape.held).max():.3g}"
-    if shape.convex:
-        remaining = np.abs(problem.clip(shape.x + shape.step) - shape.x).max()
+def _on_slope(problem: Problem, x: Array, slope: Array, shape: Shape | None = None) -> Outcome:
+    message = f"the slope there is {np.abs(slope).max():.3g}"
+    if shape and shape.convex and shape.step.any():
+        remaining = np.abs(problem.clip(x + shape.step) - x).max()
         message += f", and a Newton step would still move {remaining:.2g}"
-    return Outcome(shape.x, Status.STEP_LIMIT, message)
+    return Outcome(x, Status.STEP_LIMIT, message)
 
 
 def endless(problem: Problem, x: Array) -> Outcome | None:

@@ -59,9 +59,12 @@ class Problem:
         """The length of a step from x, relative to the size of each variable."""
         return float((np.abs(step) / self.size(x)).max())
 
+    def allowance(self, x: Array) -> Array:
+        """How far each variable may be from a minimum, and count as there."""
+        return allowance(x, self.unit, self.tol)
+
     def negligible(self, x: Array, step: Array) -> bool:
-        # A large variable may hold fine detail, as in (x - 1e9)^2, so it gets three more digits.
-        return bool((np.abs(step) <= self.tol * (self.unit + 1e-3 * np.abs(x))).all())
+        return bool((np.abs(step) <= self.allowance(x)).all())
 
     def held(self, x: Array, slope: Array) -> Mask:
         """Which variables sit on a bound that the slope presses them against."""
@@ -81,6 +84,11 @@ class Problem:
         if self.maximizing:
             template = re.sub(r"\w+", lambda word: _OPPOSITES.get(word[0], word[0]), template)
         return template.format(**values)
+
+
+def allowance(x: Array, unit: Array, tol: float) -> Array:
+    # A large variable may hold fine detail, as in (x - 1e9)^2, so it gets three more digits.
+    return tol * (unit + 1e-3 * np.abs(x))
 
 
 def unit_for(start: Array) -> Array:

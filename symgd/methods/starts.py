@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.arithmetic.precise import precisely
 from symgd.formula import Formula
 from symgd.graph.nodes import WHERE, Node, walk
 from symgd.graph.printing import as_math
@@ -18,12 +19,10 @@ _SPREADS = (2.0, 2.0, 10.0, 0.5, 3.0, 100.0, 5.0, 0.03)
 _WIDER = (1e3, 1e-3, 30.0, 1e5, 1e-6, 1e7, 1e9, 1e-9, 1e12)
 
 
-def require_defined(formula: Formula, x: Array, root: Node | None = None) -> None:
-    """Raise a ValueError that names the part of the formula, or of `root`, that fails at x."""
-    from symgd.arithmetic.precise import precisely
-
+def require_defined(formula: Formula, x: Array) -> None:
+    """Raise a ValueError that names the part of the formula that fails at x."""
     try:
-        root = formula.written if root is None else root
+        root = formula.written
     except TooLong:
         raise ValueError(
             f"the formula is undefined at the start, {formula.layout.show(x)}"
@@ -55,13 +54,14 @@ def random_points(low: Array, high: Array, seed: int | None) -> Iterator[Array]:
     """Points across the box or, where it is open, at a range of distances and signs."""
     random, n = np.random.default_rng(seed), len(low)
     boxed = np.isfinite(low) & np.isfinite(high)
+    first, last = np.where(boxed, low, 0), np.where(boxed, high, 0)
     for k in range(2000 if n < 1000 else 20):
         spreads = _SPREADS if k < 24 else _SPREADS + _WIDER
         draw = random.uniform(-1, 1, n)
         x = spreads[k % len(spreads)] * (np.abs(draw) if k >= 8 and k % 3 == 2 else draw)
         x = np.where(low > -np.inf, low + np.abs(x), x)
         x = np.where(high < np.inf, high - np.abs(x), x)
-        yield np.where(boxed, low * (1 - draw) / 2 + high * (1 + draw) / 2, x).clip(low, high)
+        yield np.where(boxed, first * (1 - draw) / 2 + last * (1 + draw) / 2, x).clip(low, high)
 
 
 def defined_points(formula: Formula, low: Array, high: Array, seed: int | None) -> Iterator[Array]:

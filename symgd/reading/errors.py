@@ -1,9 +1,8 @@
 """The error for text that is not a formula."""
 
 import re
-import unicodedata
 
-from symgd.report import printable
+from symgd.report import printable, screen_width
 
 CONTEXT = 40  # characters quoted on each side of the place
 
@@ -32,15 +31,9 @@ class FormulaError(ValueError):
         quote = self._before + self._after
         if not quote.strip():
             return self.reason
-        indent = " " * sum(map(_width, self._before))
+        indent = " " * screen_width(self._before)
         return f"at character {self.position + 1}, {self.reason}\n    {quote}\n    {indent}^"
 
 
 def _one_line(text: str) -> str:
     return printable(re.sub(r"[^\S\f\v]", " ", text))
-
-
-def _width(character: str) -> int:
-    if unicodedata.combining(character):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

@@ -10,7 +10,7 @@ from symgd.arithmetic.floats import Array
 from symgd.methods.driver import RISES
 from symgd.methods.judging import endless, judge
 from symgd.methods.lanes import Ends, Lanes
-from symgd.methods.problem import TOLERANCE, Problem, unit_for
+from symgd.methods.problem import TOLERANCE, Problem, allowance, unit_for
 from symgd.optimize import pose
 from symgd.report import Block, Fields, Reportable, plain, show_list, show_number
 from symgd.result import Result, Status
@@ -138,7 +138,7 @@ class Sweep(Reportable):
         if not len(runs):
             return
         unit = unit_for(plan.starts[plan.places(runs)[0]])
-        allowed = (plan.options.tol or TOLERANCE) * (unit + 1e-3 * np.abs(x))
+        allowed = allowance(x, unit, plan.options.tol or TOLERANCE)
         slope, hessian = np.nan_to_num(formula.jac(x)), np.nan_to_num(formula.hess(x))
         curvatures, axes = np.linalg.eigh(hessian)
         along = np.einsum("kij,ki->kj", axes, slope) / np.abs(curvatures)

@@ -87,7 +87,7 @@ def test_random_graphs_read_back_as_the_same_function():
         ("2*(1/3)", r"2 \cdot \frac{1}{3}"),
         ("(x/2)^2", r"\left(\frac{x}{2}\right)^{2}"),
         ("(e^x)^2", r"\left(e^{x}\right)^{2}"),
-        ("2.5e-9 slope", r"2.5 \cdot 10^{-9} \, \mathrm{slope}"),
+        ("2.5e-9 slope", r"2.5 \cdot 10^{-9} \cdot \mathrm{slope}"),
         ("|theta1| + x[2]", r"\left|\theta_{1}\right| + x_{2}"),
         ("sum(x[i] + 1, i, 0, 9)", r"\sum_{i=0}^{9} \left({x}_{i} + 1\right)"),
     ],

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -71,16 +72,18 @@ class Compiled:
             cpu=target().cpu, features=target().features, opt=1, jit=True
         )
         # A context of its own, since constants are never freed from the shared one.
-        self._context = llvm.create_context()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, self._context), machine)
-        self._engine.finalize_object()
+        context = llvm.create_context()
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, context), machine)
+        engine.finalize_object()
+        weakref.finalize(self, _close, engine, context).atexit = False
         types = [ctypes.c_void_p if kind == "p" else ctypes.c_int64 for kind in arguments]
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *types)
-        self._entry = signature(self._engine.get_function_address("entry"))
+        self._entry = signature(engine.get_function_address("entry"))
 
     def __call__(self, *arguments: int) -> int:
         return int(self._entry(*arguments))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # before its context goes
+
+def _close(engine: Any, context: Any) -> None:
+    engine.close()  # before the context that it lives in
+    context.close()
