@@ -8,12 +8,12 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.methods.problem import DENSE, Problem
-from symgd.methods.trust_region import expand
+from symgd.methods.trust_region import expand, finite
 
 _FLAT = 1e-5  # of the scaled curvature; an axis flatter than this may be a valley floor
 _RESOLVED = 1e-13
 _PROBE = 1e-6  # relative distance at which the model is put to the test
-_MOST_PRODUCTS = 1000
+_MOST_PRODUCTS, _STRIPES = 1000, 4
 
 
 @dataclass
@@ -76,21 +76,37 @@ def _by_hessian(problem: Problem, x: Array) -> Shape:
     return shape
 
 
+def stiffness_by_products(problem: Problem, x: Array) -> Array:
+    """The size of the Hessian's diagonal, from a few products. Exact if it is narrowly banded."""
+    stiffness, signs = np.empty(len(x)), _signs(len(x))
+    for first in range(_STRIPES):
+        stripe, direction = slice(first, None, _STRIPES), np.zeros(len(x))
+        direction[stripe] = signs[stripe]
+        stiffness[stripe] = problem.objective.hessp(x, direction)[stripe]
+    return np.abs(finite(stiffness))
+
+
+def natural_weights(problem: Problem, x: Array, slope: Array, stiffness: Array) -> Array:
+    """For each variable, about 1 over its curvature."""
+    size = problem.size(x)
+    stiffness = np.maximum(stiffness, np.abs(finite(slope)) / size)
+    return 1 / np.where(stiffness > 1e-300, stiffness, stiffness.max() or 1.0)
+
+
+def _signs(count: int) -> Array:
+    return np.random.default_rng(0).integers(0, 2, count, np.int8) * 2.0 - 1
+
+
 def _by_products(problem: Problem, x: Array) -> Shape:
-    objective, random = problem.objective, np.random.default_rng(0)
-    value, slope = objective.slope(x)
-    signs = random.integers(0, 2, (2, len(x)), np.int8) * 2.0 - 1
-    stiffness = np.nan_to_num(np.maximum(*(np.abs(objective.hessp(x, row)) for row in signs)))
+    (value, slope), stiffness = problem.objective.slope(x), stiffness_by_products(problem, x)
     held = _firmly_held(problem, x, slope, stiffness)
-    weights = ~held / np.maximum(
-        stiffness, np.abs(slope) / problem.size(x) + 1e-14 * stiffness.max() + 1e-300
-    )
-    step, step_solved, down = _solve(problem, x, np.nan_to_num(-slope), weights, 1e-3)
+    weights = natural_weights(problem, x, slope, stiffness) * ~held
+    step, step_solved, down = _solve(problem, x, -finite(slope), weights, 1e-3)
     shape = Shape(x, value, slope, held, stiffness, step, axes=down, flat=len(down))
     if down or not problem.negligible(x, step):
         return shape
     # A random right side has some part along every axis, so solving for it meets any that is flat.
-    target = signs[0] / np.sqrt(np.where(held, np.inf, weights))
+    target = _signs(len(x)) / np.sqrt(np.where(held, np.inf, weights))
     probe, solved, down = _solve(problem, x, target, weights, 0.1 / math.sqrt(len(x)))
     shape.axes, shape.flat, shape.convex = (
         [*down, probe],

@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 
+import numpy as np
+
 from symgd.arithmetic.floats import Array
+from symgd.methods.curvature import natural_weights, stiffness_by_products
 from symgd.methods.line_search import lbfgs
 from symgd.methods.problem import DENSE, Problem
 from symgd.methods.trust_region import TrustRegion
@@ -29,9 +32,23 @@ def descend(problem: Problem, x: Array, squares: bool = False) -> Iterator[Array
     yield from islice(TrustRegion(problem, x), _MOST_STEPS)
 
 
-def _until_still(problem: Problem, before: Array) -> Iterator[Array]:
-    for k, x in enumerate(lbfgs(problem, before)):
-        yield x
-        if k % 2 and not 1e-3 * problem.tol < problem.distance(before, x - before) < 1e12:
+def _until_still(problem: Problem, x: Array) -> Iterator[Array]:
+    """L-BFGS. If that is slow, it starts again from time to time with the variables rescaled."""
+    scale, patience = None, 50
+    while True:
+        before, taken = x, 0
+        for x in islice(lbfgs(problem, before, scale), patience):
+            yield x
+            taken += 1
+            if (
+                taken % 2 == 0
+                and not 1e-3 * problem.tol < problem.distance(before, x - before) < 1e12
+            ):
+                return
+            before = x
+        if taken < patience:
             return
-        before = x
+        slope, stiffness = problem.objective.slope(x)[1], stiffness_by_products(problem, x)
+        scale, patience = np.sqrt(natural_weights(problem, x, slope, stiffness)), 4 * patience
+        # Scales within a hundredfold of each other are not worth a guess that may go stale.
+        scale = scale if scale.max() > 100 * scale.min() else None

@@ -165,7 +165,7 @@ def conclude(problem: Problem, run: Run, x: Array, stuck: bool = False) -> Outco
         return ahead
     if stuck:
         return Outcome(x, Status.STALLED, f"the steps have died out, but {slope}; try method auto")
-    message = f"stopped after {steps}; {slope}; raise max_steps, or try method auto"
+    message = f"stopped after {steps}; {slope}; raise max_steps, or try another method"
     return replace(outcome, message=message)
 
 

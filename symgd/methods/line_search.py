@@ -132,7 +132,7 @@ def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
     return _descend(problem, x, 0.5, choose, scaled=True)
 
 
-def lbfgs(problem: Problem, x: Array) -> Iterator[Array]:
+def lbfgs(problem: Problem, x: Array, scale: Array | None = None) -> Iterator[Array]:
     """The two-loop recursion, on inner products so that a step reads the pairs only twice."""
     m = _LBFGS_MEMORY
     pairs, products = np.zeros((2 * m, len(x))), np.zeros((2 * m, 2 * m))  # step, change, step, ...
@@ -144,9 +144,14 @@ def lbfgs(problem: Problem, x: Array) -> Iterator[Array]:
         k = order.popleft() if len(order) == m else min({*range(0, 2 * m, 2)} - {*order})
         step = np.subtract(now.x, before.x, out=pairs[k])
         change = np.subtract(now.slope, before.slope, out=pairs[k + 1])
+        slope = now.slope
+        if scale is not None:
+            step /= scale
+            change *= scale
+            slope = slope * scale
         if problem.bounded:
             change *= step != 0
-        earlier, along = along, pairs @ now.slope
+        earlier, along = along, pairs @ slope
         products[k + 1] = pairs @ change if problem.bounded else along - earlier
         products[k + 1, k : k + 2] = pairs[k : k + 2] @ change
         products[:, k + 1] = products[k + 1]
@@ -166,8 +171,8 @@ def lbfgs(problem: Problem, x: Array) -> Iterator[Array]:
                 alphas[k] - (gamma * along[k + 1] + products[k + 1] @ weights) / products[k, k + 1]
             )
         direction: Array = -weights @ pairs
-        direction -= gamma * now.slope
-        return direction
+        direction -= gamma * slope
+        return direction if scale is None else direction * scale
 
     return _descend(problem, x, 0.9, choose, scaled=True)
 

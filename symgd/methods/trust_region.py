@@ -80,9 +80,9 @@ class Expansion:
             matrix, slope = matrix[:, free], slope[free]
         if self.residuals is None:
             matrix = matrix / scale[:, None] if free is None else matrix[free] / scale[free, None]
-            curvatures, axes = np.linalg.eigh(_finite(matrix))
+            curvatures, axes = np.linalg.eigh(finite(matrix))
             return Model(curvatures, axes, slope @ axes)
-        left, sizes, right = np.linalg.svd(_finite(matrix), full_matrices=False)
+        left, sizes, right = np.linalg.svd(finite(matrix), full_matrices=False)
         sizes[sizes < 1e-14 * sizes[0]] = 0
         return Model(
             2 * sizes[::-1] ** 2, right[::-1].T, 2 * (sizes * (self.residuals @ left))[::-1]
@@ -100,12 +100,12 @@ def expand(problem: Problem, x: Array, squares: bool = False) -> Expansion:
     if squares and problem.objective.linearize:
         residuals, jacobian = problem.objective.linearize(x)
         if math.isfinite(jacobian.sum() + residuals.sum()):
-            return Expansion(_finite(2 * (residuals @ jacobian)), jacobian, residuals)
+            return Expansion(finite(2 * (residuals @ jacobian)), jacobian, residuals)
     _, slope, hessian = problem.objective.curvature(x)
-    return Expansion(_finite(slope), _finite(hessian))
+    return Expansion(finite(slope), finite(hessian))
 
 
-def _finite(values: Array) -> Array:
+def finite(values: Array) -> Array:
     return (
         values
         if math.isfinite(values.sum())

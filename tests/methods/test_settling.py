@@ -225,6 +225,7 @@ def test_least_absolute_deviation_is_the_median():
     [
         ("(x[i] - i)^2 + exp(x[i] - i) - x[i] + i", 0, "converged", 1000),
         ("(x[i]^2 - 1)^2", 0, "converged", 0),
+        ("(x[i]/10^(i/80) - 1)^2", 0, "converged", 0),
         ("(x[i] - 2)^4", 0, "converged", 0),
         ("abs(x[i] - 1) + (x[i] - 1)^2", 3, "converged", 0),
         ("x[i]^3", 0, "unbounded", None),
