@@ -78,6 +78,4 @@ def reference_case(case: dict[str, str]) -> Case:
 if __name__ == "__main__":
     listed = json.loads((Path(__file__).parents[1] / "tests/cases/derivatives.json").read_text())
     ours, theirs = zip(*(reference_case(case).measure() for case in listed), strict=True)
-    print(
-        f"{len(listed)} answers, median: symgd {median(ours):.4f} s, simplify {median(theirs):.4f} s"
-    )
+    print(f"Median of {len(listed)}: symgd {median(ours):.4f} s, simplify {median(theirs):.4f} s")

@@ -118,7 +118,9 @@ class DerivativeQuestion:
     def _right(self, comparisons: Sequence[Comparison]) -> Verdict:
         count = min(len(comparison.agreements) for comparison in comparisons)
         if not count:
-            message = "no point was found where the formula is real and differentiable"
+            message = (
+                "no point was found where the formula has a derivative and yours can be computed"
+            )
             return self._verdict(None, message)
         if all(comparison.identical for comparison in comparisons):
             message = "proved: multiplied out, yours and the derivative are the same"

@@ -22,6 +22,7 @@ from symgd.verdict import Verdict
 
 MOST_STEPS = 10_000
 MOST_SOLVED_STEPS = 200  # of a method that searches along a line or solves a system
+MOST_DIAGNOSED = 5  # wrong steps whose slip is looked for
 LONGEST_GAP = 200  # steps over which a student's own value, or a slip, is followed
 
 SLIPS = {
@@ -103,13 +104,14 @@ class StepsQuestion:
 
     def check(self, answers: Any) -> Verdict:
         given, marks = self._read(answers), list[_Mark]()
-        tracks = [self.path[0]]
+        tracks, wrong = [self.path[0]], 0
         for t, written in sorted(given.items()):
             try:
-                mark, tracks = self._mark(t, written, tracks)
+                mark, tracks = self._mark(t, written, tracks, wrong < MOST_DIAGNOSED)
             except Stuck as error:
                 mark = _Mark(t, written, (), False, str(error))
             marks.append(mark)
+            wrong += mark.correct is False
         missing = [str(t + 1) for t in range(self.steps or 0) if t + 1 not in given]
         return self._verdict(marks, missing)
 
@@ -131,7 +133,7 @@ class StepsQuestion:
         return t
 
     def _mark(
-        self, t: int, written: Sequence[Written], tracks: Sequence[Position]
+        self, t: int, written: Sequence[Written], tracks: Sequence[Position], diagnose: bool
     ) -> tuple[_Mark, list[Position]]:
         """The mark for one step, and the positions from which the next may be worked."""
         own = (track for track in tracks if track is not self.path[track.t])
@@ -142,7 +144,7 @@ class StepsQuestion:
         best = next((grade for grade in (True, None) if grade in grades), False)
         if best is False:
             position = reached[1 if strayed else 0]
-            slips = tuple(dict.fromkeys(self._slips(written, t, tracks, reached)))
+            slips = tuple(self._slips(written, t, tracks, reached)) if diagnose else ()
             mark = _Mark(t, written, position.x, False, SLIPS[slips[0]] if slips else "", slips)
             if not slips and self._rounding_decides(written, t):
                 mark = replace(mark, correct=None, note="rounding errors decide this step")

@@ -1,10 +1,12 @@
 """`check_minimum`: is this point the minimum, only a local one, a saddle, or on a slope?"""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from symgd.arithmetic.floats import EPSILON
 from symgd.exercises import showing
 from symgd.exercises.answers import MORE_DIGITS, Written, read_point
 from symgd.exercises.features import survey, values_at
-from symgd.exercises.landscape import Landscape, Vector, floats
+from symgd.exercises.landscape import Landscape, Vector, floats, moved
 from symgd.exercises.rates import curvatures
 from symgd.formula import Formula, Params, Source, as_formula
 from symgd.optimize import minimize
@@ -128,6 +130,8 @@ class MinimumQuestion:
             for x in [self._sharpened(near) if result.success else [*map(meant_by, near)]]
         ]
         found = [one for one in found if one.value == one.value]
+        if not found:
+            raise ValueError(f"no stretch was found on which {self.formula} is real")
         values = alike([one.value for one in found])
         least = found[values.index(min(values))]
         tied = [one for one in found if not self._above(one.x, least.x)]
@@ -142,12 +146,16 @@ class MinimumQuestion:
             doubt += 1e-28 * abs(higher) + 1e-60
         return bool(higher - lower > doubt)
 
-    @np.errstate(all="ignore")
     def _doubt(self, x: Vector) -> Fraction:
         """How far off the value may be at a kink, which is located only to the digits of floats."""
-        rough = [k for k, value in enumerate(x) if not showing.is_short(value)]
-        changes = np.nan_to_num(abs(floats(self.land.slope(x)) * floats(x)), posinf=0)
-        return Fraction(1e-8 * changes[rough].sum())
+        here, *beside = alike([*map(self.land.value, [x, *_neighbours(x, Fraction(1, 10**9))])])
+        changes = (as_float(abs(value - here)) for value in beside)
+        return Fraction(max(filter(math.isfinite, changes), default=0))
+
+    def _in_domain(self, x: Vector) -> Vector:
+        """x, moved back in if rounding has put it just past the edge of the domain."""
+        nearby = (y for digits in (70, 15) for y in _neighbours(x, Fraction(1, 10**digits)))
+        return next((y for y in chain([x], nearby) if is_finite(self.land.value(y))), x)
 
     @np.errstate(all="ignore")
     def _wider_searches(self) -> Iterator[Result]:
@@ -166,7 +174,7 @@ class MinimumQuestion:
     def _sharpened(self, near: Any) -> Vector:
         """A minimum from floats, to many digits unless it is a kink."""
         near = np.asarray(near, dtype=float)
-        rough = [*map(meant_by, near.tolist())]
+        rough = self._in_domain([*map(meant_by, near.tolist())])
         plain = [meant_by(float(f"{value:.9g}") if abs(value) > 1e-12 else 0) for value in near]
         ratios = [Fraction(value).limit_denominator(1000) for value in near.tolist()]
         choices = [
@@ -216,7 +224,7 @@ class MinimumQuestion:
 
     def _minima_meant(self, written: Sequence[Written]) -> Iterator[Vector]:
         """Local minima that round to what was written."""
-        given, lowest = [number.value for number in written], self._lowest
+        given, lowest = self._in_domain([number.value for number in written]), self._lowest
         if lowest.result.success and _fits(written, lowest.x):
             yield lowest.x
         if self._defined(given) and is_local_minimum(self.land, given, self.bounds):
@@ -226,26 +234,18 @@ class MinimumQuestion:
         high = np.minimum(floats(given) + units, self.high)
         if not units.any() or np.any(low > high):
             return
-        try:
-            near = self._solve(bounds=list(zip(low, high, strict=True)), max_steps=500)
-        except ValueError:  # the formula is undefined all around
-            return
-        # Along a valley, the point of the floor that is nearest counts.
-        nearest = [self._solve(floats(given), max_steps=500)] if self._defined(given) else []
-        for result in [*nearest, near]:
-            x = self._sharpened(result.x)
-            if _fits(written, x) and self.land.judge(x, self.bounds).status is Status.CONVERGED:
-                yield x
+        # From the point itself, for the nearest of a valley's floor; then anywhere close by.
+        for start, bounds in (floats(given), self.bounds), (None, np.column_stack([low, high])):
+            with suppress(ValueError):  # the formula is undefined there
+                x = self._sharpened(self._solve(start, bounds=bounds, max_steps=500).x)
+                if _fits(written, x) and is_local_minimum(self.land, x, self.bounds):
+                    yield x
 
     def _defined(self, x: Vector) -> bool:
-        return (
-            self._inside(x)
-            and is_finite(self.land.value(x))
-            and np.isfinite(self.formula.fun(floats(x)))
-        )
+        return self._inside(x) and is_finite(self.land.value(x))
 
     def _no_minimum(self, written: Sequence[Written], said: str) -> Verdict:
-        given, lowest = [number.value for number in written], self._lowest
+        given, lowest = self._in_domain([number.value for number in written]), self._lowest
         rest = f"the minimum is at {self.key}" if lowest.result.success else self.key
         if lowest.result.success and not lowest.result.proved:
             rest = f"the lowest point found is {self.key}"
@@ -268,6 +268,13 @@ class MinimumQuestion:
         expected = point if lowest.result.success else None
         lower = point if correct is False else None
         return Verdict(correct, message, expected, lower, mistakes, [Fields(self.formula.fields())])
+
+
+def _neighbours(x: Vector, share: Fraction) -> Iterator[Vector]:
+    """x with one coordinate changed by a share of itself. A short fraction is taken as exact."""
+    for k, way in product(range(len(x)), (1, -1)):
+        if not showing.is_short(x[k]):
+            yield [*x[:k], *moved([x[k]], way * share, [x[k]]), *x[k + 1 :]]
 
 
 def _slack(value: Exact) -> Fraction:

@@ -1,5 +1,6 @@
 """The likely cause of a wrong derivative: differentiate with one rule broken, and see what fits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -194,9 +195,10 @@ def likely_mistakes(
 
 
 class _Trial(NamedTuple):
-    """The values of some nodes at one point, and how far the answer is off there."""
+    """The values of some nodes at one point, the truth, and how far the answer is from it."""
 
     values: dict[Node, Any]
+    truth: Any
     gap: Any
 
     @classmethod
@@ -212,11 +214,13 @@ class _Trial(NamedTuple):
         wanted = [answer, truth, *nodes]
         rows = map(precisely(Tape(inputs, wanted)), _around(at))
         usable = [*islice((row for row in rows if context().isfinite(row[0] + row[1])), 2)]
-        trials = [cls(dict(zip(wanted, row, strict=True)), abs(row[0] - row[1])) for row in usable]
+        trials = [
+            cls(dict(zip(wanted, row, strict=True)), row[1], abs(row[0] - row[1])) for row in usable
+        ]
         return trials if len(trials) == 2 else []
 
     def same(self, a: Any, b: Any) -> bool:
-        return bool(abs(a - b) < self.gap / 10**12)
+        return bool(abs(a - b) <= min(self.gap, abs(a) + abs(self.truth)) / 10**12 < math.inf)
 
 
 def _fitting(rivals: Sequence[tuple[str, Node, Node]], trials: Sequence[_Trial]) -> set[str]:

@@ -292,8 +292,8 @@ def test_rewritings_pass_and_mutations_fail(seed):
     check_rewritings_and_mutations(seed)
 
 
-UNARY = """sin cos tan sec cot asin acos atan asec sinh cosh tanh asinh acosh atanh exp expm1 ln log1p
-sqrt cbrt abs sign floor relu sigmoid softplus erf erfc gamma loggamma""".replace("\n", " ")
+UNARY = """sin cos tan sec cot asin acos atan asec sinh cosh tanh asinh acosh atanh exp expm1 ln
+log1p sqrt cbrt abs sign floor relu sigmoid softplus erf erfc gamma loggamma"""
 
 
 def random_text(rng, depth):
