@@ -12,6 +12,7 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import BLOCK
 from symgd.fitting.losses import ROBUST, check_loss, row_loss, summed
 from symgd.fitting.model import Model, join
+from symgd.fitting.plateaus import on_plateau
 from symgd.fitting.rehearsal import SAMPLE, Rehearsal
 from symgd.fitting.result import Fit
 from symgd.fitting.uncertainty import Uncertainty, assess
@@ -24,7 +25,7 @@ from symgd.methods.steppers import Batches
 from symgd.methods.tracing import Rule, checked_number
 from symgd.optimize import Options, solve
 from symgd.report import show_list
-from symgd.result import History, Result
+from symgd.result import History, Result, Status
 from symgd.variables import Bounds, Point
 
 _DEFAULTS = ("auto", "lm")
@@ -92,7 +93,7 @@ def fit(
             delta, robust = rehearsal.huber(start)
             start = robust if searched else start
         result = _run(rehearsal, row_loss(joined, loss, delta), start, chosen, options, batches)
-    uncertainty = assess(joined, result, loss, delta, sigma is not None and absolute_sigma)
+    result, uncertainty = _judged(joined, result, loss, delta, sigma is not None and absolute_sigma)
     result.notes = [*result.notes, *_notes(result, uncertainty, searched)]
     if batch_size is not None:
         result.settings = result.settings | {"batch_size": batch_size}
@@ -196,19 +197,35 @@ def _run(
     return replace(result, history=history, nit=result.nit + 1)
 
 
-def _notes(result: Result, uncertainty: Uncertainty, searched: bool) -> list[str]:
-    def names(which: Any) -> list[str]:
-        return [name for name, chosen in zip(result.variables, which, strict=True) if chosen]
+def _judged(
+    model: Model, result: Result, loss: str, delta: float | None, known_sigma: bool
+) -> tuple[Result, Uncertainty]:
+    """The error bars, and the result with no claim of success if it is on a plateau."""
+    uncertainty = assess(model, result, loss, delta, known_sigma)
+    if not (uncertainty.confounded.any() and on_plateau(model, result.x, *result.bounds)):
+        return result, uncertainty
+    message = (
+        f"the model has gone flat in {show_list(_names(result, uncertainty.confounded))} here, "
+        "so the way on cannot be seen; try another start, or add bounds"
+    )
+    result = replace(result, status=Status.STALLED, message=message, proved=False)
+    return result, assess(model, result, loss, delta, known_sigma)
 
+
+def _names(result: Result, which: Any) -> list[str]:
+    return [name for name, chosen in zip(result.variables, which, strict=True) if chosen]
+
+
+def _notes(result: Result, uncertainty: Uncertainty, searched: bool) -> list[str]:
     notes = []
-    if len(confounded := names(uncertainty.confounded)) > 1:
+    if len(confounded := _names(result, uncertainty.confounded)) > 1:
         notes.append(
             f"the data cannot tell {show_list(confounded)} apart: other values fit as well; "
             "fix one in params"
         )
     elif confounded:
         notes.append(f"{confounded[0]} has no effect on the fit here, so its value is arbitrary")
-    if result.success and (bound := names(uncertainty.on_bound)):
+    if result.success and (bound := _names(result, uncertainty.on_bound)):
         notes.append(f"on a bound: {show_list(bound)}; the other errors take that as fixed")
     if searched and not (result.success and result.method in ("lm", "trust-region")):
         start = result.formula.layout.show(result.history.x[0], 4)

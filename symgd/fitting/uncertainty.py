@@ -13,7 +13,7 @@ from symgd.formula import Formula
 from symgd.result import Result
 
 # Singular values below this share of the largest are rounding. A Hessian has half the digits.
-_RANK, _HESSIAN_RANK = 1e-13, 1e-6
+RANK, _HESSIAN_RANK = 1e-13, 1e-6
 _LIKELIHOOD = 1.5  # the slopes of a log-likelihood vary as much as it curves, within this factor
 _FEWEST_FOR_QUANTILES = 5
 
@@ -73,7 +73,7 @@ def assess(
         reason = "none, as the slopes here are not finite"
         return Uncertainty(nothing, on_bound, confounded, model.rows - int(free.sum()), reason)
 
-    inverse, confounded[free] = _inverse(root, _HESSIAN_RANK if loss == "formula" else _RANK)
+    inverse, confounded[free] = invert(root, _HESSIAN_RANK if loss == "formula" else RANK)
     factor = np.zeros((len(x), max(1, inverse.shape[1])))
     factor[free, : inverse.shape[1]] = inverse
     dof = model.rows - inverse.shape[1]
@@ -106,7 +106,7 @@ def _hessian_root(hessian: Array) -> Array:
     return np.asarray((vectors * np.sqrt(values.clip(0))).T * scale)
 
 
-def _inverse(root: Array, tolerance: float) -> tuple[Array, Any]:
+def invert(root: Array, tolerance: float) -> tuple[Array, Any]:
     """F with FF' = the inverse of R'R where it has one, and the parameters where it has not."""
     scale = np.hypot.reduce(root, axis=0, initial=0)
     scale[scale == 0] = 1

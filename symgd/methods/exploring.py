@@ -116,6 +116,27 @@ class Explorer:
                 return True
         return False
 
+    def saturated(self) -> Iterator[Descent]:
+        """Rays that are level outward and rise inward, as where a classifier separates its data."""
+        shape, x = self.shape, self.shape.x
+        if not (shape.flat and 1 < len(x) <= DENSE and self.prober.smooth):
+            return
+        size = self.problem.size(x)
+        flat = np.array([axis / np.linalg.norm(axis / size) for axis in shape.axes[: shape.flat]])
+        if not np.isfinite(flat).all():
+            return
+
+        def rises(point: Array) -> bool:
+            blur = grain(shape, np.maximum(np.abs(point), np.abs(x)), 1e-6)
+            return self.prober.compare(self.prober.spot(point), self.here, blur, closely=False) > 0
+
+        for ray in (x, np.linalg.lstsq((flat / size).T, x / size)[0] @ flat):
+            unbounded = (self.problem.clip(far := x + 1e4 * ray) == far).all()
+            if unbounded and not any(rises(x + reach * ray) for reach in (1, 30, 1e4)):
+                inward = (x - reach * ray for reach in (0.5, 0.99, 0.9999, 0.999999))
+                if any(math.isfinite(self.problem.objective.value(y)) and rises(y) for y in inward):
+                    yield Descent(self.here, Status.NOT_ATTAINED, ray)
+
     def _across_kinks(self) -> Iterator[Descent]:
         for width in self._widths:
             lowest = min(map(self.prober.spot, self.softening.path(self.here.x, width)), key=height)

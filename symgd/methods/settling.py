@@ -107,6 +107,8 @@ class _Settling:
         """The verdict where no probe found a way down."""
         if self.prober.is_pole(here):
             return self._runaway(here.x, Descent(here, Status.UNBOUNDED))
+        for descent in explorer.saturated():
+            return self._runaway(here.x, descent)
         idle = show_list([self.problem.layout.name(k) for k in explorer.idle])
         if blind := self._blindness(explorer, here, idle):
             return Outcome(here.x, Status.STALLED, f"{blind}; try a nearer start, or add bounds")

@@ -140,6 +140,24 @@ def test_mean_squares_is_squares_over_the_rows():
     assert mean.stderr == pytest.approx(total.stderr)
 
 
+@pytest.mark.parametrize(("rows", "seed"), [(10, 0), (60, 0), (60, 1), (3000, 2)])
+def test_separable_classes_have_no_best_fit(rows, seed):
+    x, coins = np.random.default_rng(seed).normal(size=(2, rows))
+    logistic, group = "log(1 + exp({0})) - y*({0})", np.arange(rows) % 4 > 0
+    apart = fit(logistic.format("a + b*x"), {"x": x, "y": x > 0.2}, loss="formula")
+    partly = {"x": x, "g": group, "y": (coins > 0) | ~group}
+    partly_apart = fit(logistic.format("a + b*x + c*g"), partly, loss="formula")
+    assert apart.status == partly_apart.status == "not_attained"
+    assert not fit("y = 1/(1 + exp(-a - b*x))", {"x": x, "y": x > 0.2}).success
+
+
+@pytest.mark.parametrize("model", ["a*tanh((x - m)/w) + c", "a + b*max(x - m, 0)"])
+def test_a_start_on_a_plateau_is_left_or_is_no_success(model):
+    data = {"x": 1.7e9 + 360 * X, "y": np.tanh(X - 7) + 20 + NOISE / 50}
+    result = fit(f"y = {model}", data, 1)
+    assert not result.success or result.rss == pytest.approx(fit(f"y = {model}", data).rss)
+
+
 def test_a_line_is_no_decay():
     assert not fit(DECAY, {"x": X, "y": 2 * X + 1}).success
 
