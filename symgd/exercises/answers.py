@@ -134,7 +134,8 @@ class Written:
         return self.within(true, sum(alike([self.unit / 2, slack])))
 
     def truncates(self, true: Exact) -> bool:
-        return abs(as_float(self.value)) <= abs(as_float(true)) and self.within(true, self.unit)
+        value, true, unit = alike([self.value, true, self.unit])
+        return bool(value * true >= 0 and 0 < abs(true) - abs(value) < unit)
 
     def like(self, true: Exact) -> str:
         """`true`, to the digits of this number where that says enough."""

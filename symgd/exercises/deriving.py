@@ -52,7 +52,7 @@ class Derivation(Reportable):
 
     @property
     def results(self) -> list[Math]:
-        return [_line(symbol("f"), name, slope) for name, slope in self._partials.items()]
+        return [self._line(symbol("f"), name, slope) for name, slope in self._partials.items()]
 
     def working(self, name: str) -> Iterator[tuple[str, Math]]:
         """Each part of the formula, inner ones first: the rule for it, and its derivative."""
@@ -65,7 +65,22 @@ class Derivation(Reportable):
             )
         for node in parts:
             (slope,) = tidy_gradient(node, [name])
-            yield _rule(node, active, variable), _line(node, name, slope)
+            yield _rule(node, active, variable), self._line(node, name, slope)
+
+    def _line(self, node: Node, name: str, slope: Node) -> Math:
+        part, variable, result = map(as_math, (node, symbol(name), slope))
+        d = r"\partial" if len(self.formula.variables) > 1 else "d"
+
+        def latex() -> str | None:
+            of, by, value = part.latex(), variable.latex(), result.latex()
+            if not (of and by and value):
+                return None
+            if not node.args:
+                return rf"\frac{{{d} {of}}}{{{d} {by}}} = {value}"
+            return rf"\frac{{{d}}}{{{d} {by}}} \left[{of}\right] = {value}"
+
+        left = f"d/d{name} [{part.text}]" if node.args else f"d{part.text}/d{name}"
+        return Math(f"{left} = {result.text}", latex)
 
     def report(self) -> Sequence[Block]:
         blocks: list[Block] = [Fields(self.formula.fields()), *self.results]
@@ -109,18 +124,3 @@ def _rule(node: Node, active: set[Node], variable: Node) -> str:
         rule = "reciprocal rule" if op is DIV else f"derivative of {op.name}"
     nested = any(arg in active and arg is not variable for arg in node.args)
     return rule + ", chain rule" * nested
-
-
-def _line(node: Node, name: str, slope: Node) -> Math:
-    part, variable, result = map(as_math, (node, symbol(name), slope))
-
-    def latex() -> str | None:
-        of, by, value = part.latex(), variable.latex(), result.latex()
-        if not (of and by and value):
-            return None
-        if not node.args:
-            return rf"\frac{{d{of}}}{{d {by}}} = {value}"
-        return rf"\frac{{d}}{{d {by}}} \left[{of}\right] = {value}"
-
-    left = f"d/d{name} [{part.text}]" if node.args else f"d{part.text}/d{name}"
-    return Math(f"{left} = {result.text}", latex)

@@ -26,6 +26,7 @@ from symgd.variables import Bounds
 from symgd.verdict import Verdict
 
 MOST_BOXES = 20_000
+MOST_STEPS = 300  # of a search that starts near its goal
 FINE = 400  # digits
 KINDS = {
     "maximum": "a local maximum",
@@ -167,7 +168,7 @@ class MinimumQuestion:
         (values,) = values_at([formula.flat], formula.inputs)(cloud)
         order = np.argsort(values)[: np.isfinite(values).sum()]
         for start in cloud.T[order[np.isfinite(values[order])][:16:5]]:
-            yield self._solve(start)
+            yield self._solve(start, max_steps=MOST_STEPS)
         if np.isfinite([self.low, self.high]).all() and len(self.low) <= 6:
             yield self._solve(None, "global", max_boxes=MOST_BOXES)
 
@@ -237,7 +238,7 @@ class MinimumQuestion:
         # From the point itself, for the nearest of a valley's floor; then anywhere close by.
         for start, bounds in (floats(given), self.bounds), (None, np.column_stack([low, high])):
             with suppress(ValueError):  # the formula is undefined there
-                x = self._sharpened(self._solve(start, bounds=bounds, max_steps=500).x)
+                x = self._sharpened(self._solve(start, bounds=bounds, max_steps=MOST_STEPS).x)
                 if _fits(written, x) and is_local_minimum(self.land, x, self.bounds):
                     yield x
 

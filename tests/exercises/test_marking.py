@@ -89,6 +89,10 @@ def test_later_steps_are_marked_from_the_students_own_value():
     assert verdict.expected[4] == {"x": 0.4096}
 
 
+def test_a_whole_unit_short_is_not_truncation():
+    assert check_steps("x^2", "0.7", 1, lr=0.1).mistakes == ()
+
+
 def test_the_other_eps_convention():
     inside = f"{1 - 2 / 5**0.5:.4f}"
     assert check_steps("x^2", inside, 1, "adagrad", lr=1, eps=1).mistakes == ("eps_placement",)
