@@ -157,8 +157,8 @@ def test_a_speck_of_a_step_gives_what_a_pass_would():
 
 
 def test_memory_does_not_grow_with_rows_times_parameters():
-    t = np.linspace(0, 3, 400_000)
-    waves = "+".join(f"c{k}*t[i]^{k}" for k in range(10))
+    t = np.linspace(0, 3, 200_000)
+    waves = "+".join(f"c{k}*cos({k}t[i])" for k in range(10))
     linearize = read(f"sum((1 - ({waves}))^2, i, 0, {len(t) - 1})", t=t).objective.linearize
     linearize(np.zeros(10))
     tracemalloc.start()

@@ -13,6 +13,7 @@ from symgd.fitting.model import Model
 from symgd.fitting.starts import find_starts, linear_parameters
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
+from symgd.looped.table import FEW
 from symgd.methods.descent import descend
 from symgd.optimize import Options, pose
 from symgd.variables import Bounds, Point
@@ -61,7 +62,7 @@ class Rehearsal:
         held = given.clip(low, high)
         low, high = np.where(missing, low, held), np.where(missing, high, held)
         starts = np.where(missing, find_starts(model, low, high, self.seed, robust), given)
-        if model.left is None and missing.all():
+        if model.left is None and missing.all() and layout.size <= FEW:
             return min(starts, key=partial(self._reached, summed(model.right, self.sample))), True
         return starts[0], True
 

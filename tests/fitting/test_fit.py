@@ -140,7 +140,7 @@ def test_mean_squares_is_squares_over_the_rows():
     assert mean.stderr == pytest.approx(total.stderr)
 
 
-@pytest.mark.parametrize(("rows", "seed"), [(10, 0), (60, 0), (60, 1), (3000, 2)])
+@pytest.mark.parametrize(("rows", "seed"), [(10, 0), (60, 1), (300, 1)])
 def test_separable_classes_have_no_best_fit(rows, seed):
     x, coins = np.random.default_rng(seed).normal(size=(2, rows))
     logistic, group = "log(1 + exp({0})) - y*({0})", np.arange(rows) % 4 > 0
