@@ -25,24 +25,28 @@ from symgd.graph.nodes import (
 )
 
 
-def terms(root: Node) -> list[tuple[Node, Node]]:
-    """`root` as a sum of (constant factor, term)."""
+def terms(root: Node, most_steps: int = 1_000_000) -> list[tuple[Node, Node]]:
+    """Pairs of a constant weight and a term, whose products add up to `root`.
+
+    A shared graph can hold vastly many terms, so past `most_steps` the rest stay whole.
+    """
     found, stack = [], [(ONE, root)]
     while stack:
-        factor, node = stack.pop()
-        op, args = node.op, node.args
-        if node.constant:
-            found.append((factor, node))
+        weight, node = stack.pop()
+        op, args, most_steps = node.op, node.args, most_steps - 1
+        if node.constant or most_steps < 0 or (op in (MUL, DIV) and ZERO in args):
+            found.append((weight, node))
         elif op is ADD or op is SUB:
-            stack += [(factor if op is ADD else -factor, args[1]), (factor, args[0])]
+            stack += (weight if op is ADD else -weight, args[1]), (weight, args[0])
         elif op is NEG:
-            stack.append((-factor, args[0]))
-        elif op is MUL and args[0].constant:
-            stack.append((factor * args[0], args[1]))
-        elif (op is MUL or op is DIV) and args[1].constant:
-            stack.append((factor * args[1] if op is MUL else factor / args[1], args[0]))
+            stack.append((-weight, args[0]))
+        elif op is MUL and (args[0].constant or args[1].constant):
+            factor, rest = args if args[0].constant else args[::-1]
+            stack.append((weight * factor, rest))
+        elif op is DIV and args[1].constant:
+            stack.append((weight / args[1], args[0]))
         else:
-            found.append((factor, node))
+            found.append((weight, node))
     return found
 
 
@@ -51,9 +55,7 @@ def without_constant(root: Node) -> Node:
     parts = terms(root)
     if not any(term.constant for _, term in parts):
         return root
-    return sum(
-        (MUL(c, term) if c is ZERO else c * term for c, term in parts if not term.constant), ZERO
-    )
+    return sum((weight * term for weight, term in parts if not term.constant), ZERO)
 
 
 def squares(root: Node) -> list[tuple[Node, Node]] | None:
@@ -70,18 +72,19 @@ def _positive(node: Node) -> bool:
     return node.op is NUMBER and node.data > 0
 
 
-def never_negative(node: Node) -> bool:
-    """Whether `node` is plainly a sum of even powers and sizes."""
-    return all(
-        _positive(weight) and (_positive(term) or term.op is ops.ABS or _even_power(term))
-        for weight, term in terms(node)
-    )
-
-
-def _even_power(node: Node) -> bool:
-    if node.op is MUL:
-        return node.args[0] is node.args[1]
-    return node.op is POW and node.args[1].op is NUMBER and node.args[1].data % 2 == 0
+def never_negative(node: Node, depth: int = 4) -> bool:
+    """Whether `node` is plainly made of even powers, sizes and roots."""
+    if node.op is POW:
+        return node.args[1].op is NUMBER and node.args[1].data.numerator % 2 == 0
+    if node.op is NUMBER:
+        return bool(node.data >= 0)
+    if node.op is MUL and node.args[0] is node.args[1]:
+        return True
+    if depth and node.op in (MUL, DIV):
+        return all(never_negative(arg, depth - 1) for arg in node.args)
+    if depth and node.op is ADD and not node.constant:
+        return all(_positive(c) and never_negative(term, depth - 1) for c, term in terms(node))
+    return node.op in (ops.ABS, ops.SQRT, ops.HYPOT, ops.EVEN_POWER)
 
 
 def symbols(roots: Iterable[Node]) -> list[Node]:

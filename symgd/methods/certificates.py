@@ -10,9 +10,8 @@ from symgd.arithmetic.floats import Array, on_scalars, to_float
 from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, constant_interval
 from symgd.arithmetic.polynomials import Polynomial, expand, has_real_root, least_of_quadratic
 from symgd.graph.nodes import MUL, NUMBER, ONE, POW, ZERO, Node
-from symgd.graph.ops import ABS, EVEN_POWER, HYPOT, SQRT
+from symgd.graph.structure import never_negative, terms
 from symgd.graph.tape import Tape
-from symgd.methods.tightening import weighted_terms
 
 TOLERANCE = 1e-8
 MOST_TERMS = 200  # of a sum of even powers
@@ -63,11 +62,11 @@ def _even_powers(root: Node, inputs: Sequence[Node], x: list[float]) -> tuple[fl
     split = _terms(root)
     if split is None:
         return None
-    constant, terms = split
+    constant, parts = split
     least = _least(constant)
     if least is None:
         return None
-    evaluate = on_scalars(Tape(inputs, [root, *terms]))
+    evaluate = on_scalars(Tape(inputs, [root, *parts]))
     value, *here = evaluate(x)
     if not _meets(value, least):
         return None
@@ -79,31 +78,22 @@ def _even_powers(root: Node, inputs: Sequence[Node], x: list[float]) -> tuple[fl
         if not all(a <= TOLERANCE * b for a, b in zip(here, beside, strict=True)):
             return None
     kind = (
-        "even powers" if all(term.op in (POW, MUL) for term in terms) else "terms, never negative,"
+        "even powers" if all(term.op in (POW, MUL) for term in parts) else "terms, never negative,"
     )
     return least, f"a sum of {kind} that reaches zero"
 
 
 def _terms(root: Node) -> tuple[Node, list[Node]] | None:
     """The constant and terms of a sum whose terms are never negative and have positive weights."""
-    constant, terms = ZERO, []
-    for weight, term in weighted_terms(root, 3 * MOST_TERMS):
+    constant, found = ZERO, []
+    for weight, term in terms(root, 3 * MOST_TERMS):
         if term.constant:
             constant += weight * term
-        elif _never_negative(term) and (weight is ONE or (_least(weight) or 0) > 0):
-            terms.append(term)
+        elif never_negative(term) and (weight is ONE or (_least(weight) or 0) > 0):
+            found.append(term)
         else:
             return None
-    return constant, terms
-
-
-def _never_negative(node: Node, depth: int = 4) -> bool:
-    if node.op is POW:
-        return node.args[1].op is NUMBER and node.args[1].data.numerator % 2 == 0
-    if node.op is MUL:
-        a, b = node.args
-        return a is b or (depth > 0 and all(_never_negative(arg, depth - 1) for arg in (a, b)))
-    return node.data >= 0 if node.op is NUMBER else node.op in (ABS, SQRT, HYPOT, EVEN_POWER)
+    return constant, found
 
 
 def _least(constant: Node) -> float | None:

@@ -124,6 +124,8 @@ class _Settling:
             return "f overflows all around this point"
         if idle and prober.smooth and not self._truly_idle(here.x, explorer.idle):
             return f"f is level to rounding in {idle}, so the way on cannot be seen"
+        if not explorer.softening.resolved:
+            return "the kinks tie too many variables together to confirm a minimum"
         if problem.distance(self.start, here.x) > 1e9:
             blur = prober.noise(here) + grain(explorer.shape, here.x, EPSILON)
             if blur > max(1e-9 * abs(here.value), 1e-20 * abs(problem.objective.value(self.start))):

@@ -28,6 +28,7 @@ from symgd.graph.nodes import (
     walk,
 )
 from symgd.graph.structure import margins, never_negative
+from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
 from symgd.methods.problem import DENSE, Problem, last
 
@@ -93,6 +94,7 @@ class Softening:
 
     def __init__(self, problem: Problem, x: Array) -> None:
         self._problem = problem
+        self.resolved = True  # whether the latest path found the minimum of each version
         objective, size = problem.objective, problem.size(x)
         nodes = walk([objective.root])
         self._kinks = {node: kink for node in nodes if (kink := _kink(node)) is not None}
@@ -160,7 +162,9 @@ class Softening:
         while width > 1e-14:
             objective.knobs.update({_WIDTH: width, _WALL: 10 * self._height * math.sqrt(width)})
             x = ahead if objective.value(ahead) < objective.value(x) else x
-            x = last(islice(descend(problem, x), 100 if len(x) <= DENSE else 500), x)
+            x = last(islice(descend(problem, x), 100 if len(x) <= DENSE else 2000), x)
+            if len(x) > DENSE and width > problem.tol / 20:
+                self.resolved = problem.negligible(x, survey(problem, x).step)
             yield x
             if previous is not None:
                 # Close to a kink, the minimum moves in a straight line as the width shrinks.

@@ -1,20 +1,17 @@
 """Rewrites that keep a formula's value and make it easier to bound."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, X_LOG_X, constant_interval
 from symgd.graph.nodes import (
-    ADD,
     DIV,
     LOG,
     MUL,
     NEG,
-    ONE,
     POW,
-    SUB,
     WHERE,
     ZERO,
     Node,
@@ -23,6 +20,9 @@ from symgd.graph.nodes import (
     walk,
 )
 from symgd.graph.ops import EXP, LOG1P, LOG2, MAX, MIN, SIN
+from symgd.graph.structure import terms
+
+_MOST_STEPS = 10_000
 
 
 def tighten(roots: Sequence[Node]) -> list[Node]:
@@ -58,27 +58,6 @@ def _quotient(a: Node, b: Node) -> Node | None:
     return MIN(MAX(DIV(a, b), 1 - b**2), 1) if a.op is SIN and a.args[0] is b else None
 
 
-def weighted_terms(root: Node, most_steps: int = 10_000) -> Iterator[tuple[Node, Node]]:
-    """Pairs of a constant weight and a term, whose products add up to the formula."""
-    stack = [(ONE, root)]
-    while stack:
-        weight, node = stack.pop()
-        op, args, most_steps = node.op, node.args, most_steps - 1
-        if node.constant or most_steps < 0 or (op in (MUL, DIV) and ZERO in args):
-            yield weight, node
-        elif op is ADD or op is SUB:
-            stack += (weight, args[0]), (weight if op is ADD else -weight, args[1])
-        elif op is NEG:
-            stack.append((-weight, args[0]))
-        elif op is MUL and (args[0].constant or args[1].constant):
-            factor, rest = args if args[0].constant else args[::-1]
-            stack.append((weight * factor, rest))
-        elif op is DIV and args[1].constant:
-            stack.append((weight / args[1], args[0]))
-        else:
-            yield weight, node
-
-
 @dataclass
 class Part:
     """A problem in the variables at `places`, which no other part uses."""
@@ -93,29 +72,29 @@ def separate(
 ) -> tuple[list[Part], Node]:
     """At most `most` independent parts, and the added constant, which would drown their digits."""
     weights: dict[Node, Node] = {}
-    for weight, term in weighted_terms(root):
+    for weight, term in terms(root, _MOST_STEPS):
         weights[term] = weights.get(term, ZERO) + weight
     # A weight of zero is kept, and with it the term's domain.
-    terms = [
+    weighted = [
         MUL(ZERO, term) if weight is ZERO else weight * term for term, weight in weights.items()
     ]
-    offset = sum([term for term in terms if term.constant], ZERO)
+    offset = sum([term for term in weighted if term.constant], ZERO)
     value = constant_interval(offset)
     if np.all(value.state < MAY_BE_UNDEFINED) and np.isfinite(value.reach).all():
-        terms = [term for term in terms if not term.constant]
+        weighted = [term for term in weighted if not term.constant]
     else:
         offset = ZERO
 
     uses = {node: frozenset([k]) for k, node in enumerate(inputs)}
-    for node in walk([*terms, *constraints]):
+    for node in walk([*weighted, *constraints]):
         uses.setdefault(node, frozenset().union(*[uses[arg] for arg in node.args]))
     labels = np.arange(len(inputs))
-    for linked in {uses[node] for node in (*terms, *constraints)} - {frozenset()}:
+    for linked in {uses[node] for node in (*weighted, *constraints)} - {frozenset()}:
         labels[np.isin(labels, labels[list(linked)])] = labels[min(linked)]
     labels = np.unique(labels, return_inverse=True)[1] % most
 
     parts = [Part(np.flatnonzero(labels == k).tolist(), ZERO, []) for k in range(labels.max() + 1)]
-    for term in terms:
+    for term in weighted:
         parts[labels[min(uses[term], default=0)]].root += term
     for constraint in constraints:
         parts[labels[min(uses[constraint], default=0)]].constraints.append(constraint)

@@ -7,6 +7,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import lsq_linear
 
 from symgd import Formula, minimize
 
@@ -236,6 +237,14 @@ def test_many_variables(term, start, status, value):
     result = minimize(f"sum({term}, i, 0, 999)", start)
     assert (result.status, result.method) == (status, "lbfgs")
     assert value is None or result.fun == pytest.approx(value, abs=1e-6)
+
+
+def test_many_linked_kinks_claim_no_false_success():
+    w = np.sin(np.arange(300) / 20) + np.random.default_rng(0).normal(size=300) / 3
+    text = "sum((x[i]-w[i])^2, i, 0, 299) + 5*sum(abs(x[i+1]-x[i]), i, 0, 298)"
+    result, difference = minimize(text, 0, params={"w": w}), np.diff(np.eye(300), axis=0).T
+    exact = w - difference @ lsq_linear(difference, w, (-2.5, 2.5), "bvls", tol=1e-14).x  # the dual
+    np.testing.assert_allclose(result.x, exact, atol=1e-6 if result.success else 1e-2)
 
 
 def test_with_no_start_the_lower_well_wins():
