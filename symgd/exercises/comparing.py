@@ -162,7 +162,9 @@ class Comparison:
             return (
                 None if self._overflows(point) else Mismatch(point, math.nan, truths[0], math.nan)
             )
-        for gap in gaps[::-1] if all(map(is_finite, answers)) else []:
+        if not all(map(is_finite, answers)):
+            return None
+        for gap in reversed(gaps):
             if gap[0] and _steady(gap):
                 return Mismatch(point, answers[0], truths[0], gap[0])
         if _steady(answers) or not truths[0]:

@@ -231,7 +231,7 @@ def _rarer(
     formula: Node, truth: Node, variable: Node, order: Iterable[Node]
 ) -> Iterator[tuple[str, Node]]:
     """The derivative with several terms left out, or with f'(g') for the slope of f(g)."""
-    slopes = [gradient(term, [variable], weight)[0] for weight, term in terms(formula)[:7]]
+    slopes = [gradient(term, [variable], weight)[0] for weight, term in islice(terms(formula), 7)]
     for count in range(2, len(slopes)):
         for left_out in combinations(slopes, count):
             yield "missing_term", truth - sum(left_out, ZERO)

@@ -216,6 +216,7 @@ def test_it_says_how_it_knows():
     assert check_derivative("sin(x)^2", "sin(2x)").message.startswith("sampled")
     assert "hole at x = 0" in check_derivative("sin(x)^2", "x sin(2x)/x").message
     assert check_derivative("sqrt(-1-x^2)", "x").correct is None
+    assert not check_derivative("ln(sigmoid(x-3))^x", "x + 0 ln(ln(sigmoid(x-3)))")
 
 
 @pytest.mark.parametrize(
