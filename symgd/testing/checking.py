@@ -56,8 +56,8 @@ class Inspection:
     def __init__(
         self, f: Any, gradient: Any, hessian: Any, at: Any, bounds: Bounds | None, n: int | None
     ) -> None:
-        self.layout, chain = subjects(f, gradient, hessian, at, bounds, n)
-        self.function, self.low, self.high = chain[0], *self.layout.bounds(bounds)
+        self.layout, (self.low, self.high), chain = subjects(f, gradient, hessian, at, bounds, n)
+        self.function = chain[0]
         self.asked = [] if at is None else _given_points(at, self.layout, self.low, self.high)
         wanted = 55 if self.layout.size <= 4 else 22 if self.layout.size <= _ONE_BY_ONE else 11
         self._levels: Counter[float] = Counter()

@@ -176,7 +176,8 @@ class _Trial:
         excuse = 64 * self.epsilon * self.typical
         near = min(self.reach / RATIO**3, 16 * self.epsilon)
         beside = np.array([self.slope(-near), self.slope(near)])
-        is_lone = (abs(beside - found.measured) < 1e-6 * abs(found.measured)).all()
+        # A claim that is off at this one point, and right on both sides, is no fine detail.
+        is_lone = (abs(beside - found.measured) < 1e-6 * min(found.gap, abs(found.measured))).all()
         if found.step and not is_lone:
             excuse += sum(roughness(self.slope, share * found.step) for share in (1, 0.71))
         if tape := self.claim.derivative.tape:

@@ -129,5 +129,6 @@ def precise_slope(line: Callable[[Any], Any], mp: Any) -> Slope:
     step = mp.mpf(10) ** -min(mp.dps // 2 - 5, 60)
     behind, centre, ahead, beyond = (line(k * step) for k in (-1, 0, 1, 2))
     bends = abs(ahead - 2 * centre + behind) + abs(beyond - 2 * ahead + centre)
-    error = SAFETY * (bends + 1000 * mp.eps * abs(centre)) / step
+    smooth = bends <= step**1.5 * (abs(centre) + abs(ahead - behind) / step)
+    error = SAFETY * (bends + 1000 * mp.eps * abs(centre)) / step if smooth else math.inf
     return Slope(float((ahead - behind) / (2 * step)), float(error), 0.0, 0.0)

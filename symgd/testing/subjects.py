@@ -74,8 +74,8 @@ class Subject:
 
 def subjects(
     f: Any, gradient: Any, hessian: Any, at: Any, bounds: Any, n: int | None
-) -> tuple[Layout, list[Subject]]:
-    """The variables, and then the function, its gradient and, if asked for, its Hessian."""
+) -> tuple[Layout, tuple[Array, Array], list[Subject]]:
+    """The variables, their bounds, and the function, its gradient and any Hessian asked for."""
     if n is not None and (not isinstance(n, int | np.integer) or n < 1):
         raise ValueError(f"n is the number of variables, so it cannot be {n!r}")
     first = at[0] if isinstance(at, list | tuple) and at else None
@@ -86,7 +86,7 @@ def subjects(
     else:
         formula = as_formula(f, *named)
         layout = formula.layout
-        tape = None if formula.looped else Tape(formula.inputs, [formula.written])
+        tape = None if formula.looped else Tape(formula.inputs, [formula.flat])
         chain = [Subject("f", (), formula.fun, tape)]
     if not layout.size:
         raise ValueError("f has no variables, so it has no gradient to check")
@@ -95,7 +95,7 @@ def subjects(
     chain.append(_derivative("gradient", gradient, formula, layout))
     if hessian is not None and hessian is not False:
         chain.append(_derivative("hessian", None if hessian is True else hessian, formula, layout))
-    return layout, chain
+    return layout, formula.box(bounds) if formula else layout.bounds(bounds), chain
 
 
 def _is_code(thing: Any) -> bool:
@@ -117,7 +117,7 @@ def _derivative(role: str, given: Any, formula: Formula | None, layout: Layout) 
             f"{layout.summary()}, but has {len(entries)}"
         )
     parts = [_entry(entry, formula, layout) for entry in entries]
-    tape = Tape(parts[0].inputs, [part.written for part in parts])
+    tape = Tape(parts[0].inputs, [part.flat for part in parts])
     return Subject(role, shape, lambda x: [float(v) for v in precisely(tape)(x.tolist())], tape)
 
 

@@ -53,6 +53,11 @@ HARD = {
         lambda v: 1.1 * np.cos(v),
         True,
     ),
+    "a gradient in disguise": (
+        lambda v: 1.1 * np.sin(v),
+        lambda v: 1.1 * single(np.cos)(v).astype(float),
+        True,
+    ),
     "kinks": (lambda v: abs(v % 2 - 1), lambda v: np.sign(v % 2 - 1), True),
     "steps": (lambda v: np.ceil(v * v), np.zeros_like, True),
     "steps taken for a ramp": (np.floor, np.ones_like, False),
@@ -109,6 +114,11 @@ def test_a_failure_names_the_component_the_point_and_the_pattern(f, gradient, mi
     assert verdict.expected in Formula(f).jac(verdict.counterexample)
 
 
+@pytest.mark.parametrize("text", ["sin(cosh(x))", "2/asech(1 - sigmoid(250 - 1/x))"])
+def test_a_formula_too_wild_for_differences_is_not_called_wrong(text):
+    assert check_gradient(text)
+
+
 def test_at_checks_there_and_nearby():
     assert check_gradient("(x-3)^4", "4(x-3)", at=4).correct is False
     assert check_gradient("abs(x)", "1", at=[{"x": 2}, {"x": 30}])
@@ -161,6 +171,7 @@ def test_every_way_to_give_a_derivative():
     assert check_gradient(x * y**2, sympy.Matrix([y**2, 2 * x * y]))
     assert check_gradient(lambda v: v[0] * v[1] ** 2, ["y^2", "2xy"])
     assert check_gradient(Formula("a*x^2", params={"a": 3}), "2a*x")
+    assert check_gradient(sympy.Abs(sympy.Symbol("p", positive=True), evaluate=False), "1")
     assert check_gradient("1e100 + x^2", "2x") and not check_gradient("1e100 + x^2", "3x")
 
 

@@ -85,7 +85,8 @@ class Trial:
                 self.slope if (tape, digits) == (self.first, DIGITS) else self.exact(tape, digits)
             )
             terms = known[-2 * len(weights) :] * np.outer(weights, direction).ravel()
-            if abs(terms.sum() - slope.value) <= slope.error + 1e-12 * abs(terms).sum() + 1e-300:
+            allowed = slope.error + 1e-12 * abs(terms).sum() + 1e-300
+            if abs(terms.sum() - slope.value) <= allowed < math.inf:
                 return
         if not math.isfinite(slope.error + slope.value) or self.is_extreme(tape, 1e40):
             raise Unjudged
@@ -183,6 +184,8 @@ def by_sympy(t):
             got = [complex(e.xreplace(point).evalf(30)) for e in exprs]
         except (TypeError, ValueError):  # sympy also evaluates the branch not taken
             raise Unjudged from None
+        if np.isnan(got).any() and any(e.has(sympy.log) for e in exprs):
+            raise Unjudged  # to sympy, the slope 0^y log(0) is NaN
         assert close(np.real(got), t.slope, 1e-10, noise), (exprs, got, t.slope)
     back = Formula(expr, ["x", "y"])
     assert close(t.exact(Tape(back.inputs, [back.written])), t.value, 1e-10, noise), expr
