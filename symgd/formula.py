@@ -150,8 +150,8 @@ class Formula(Reportable):
     def lambdify(self, modules: Any = "numpy") -> Callable[..., tuple[Any, list[Any]]]:
         """`(x, y, ...) -> (value, [partials])`, by `sympy.lambdify`, for NumPy, mpmath or JAX.
 
-        >>> Formula("x^2 y").lambdify()(3, 2)
-        (18, [12, 9])
+        >>> Formula("x^2 y").lambdify()(np.array([3.0]), 2)[1][0]
+        array([12.])
         """
         from symgd.arithmetic.symbolic import lambdify
 

@@ -32,9 +32,9 @@ class Explorer:
         self.softening = Softening(self.problem, shape.x)
         self._trail, self._widths = trail, widths
 
-    def way_down(self) -> Descent | None:
+    def way_down(self, polishing: bool) -> Descent | None:
         """A way down that has no end, or else the lowest point found, if any is lower."""
-        return self._best(self._plain_descents()) or next(self._faint_descents(), None)
+        return self._best(self._plain_descents()) or self._faint_descent(polishing)
 
     def _best(self, descents: Iterator[Descent]) -> Descent | None:
         best = None
@@ -59,18 +59,18 @@ class Explorer:
             if descent and (descent.status or self._is_lower(descent.spot)):
                 yield descent
 
-    def _faint_descents(self) -> Iterator[Descent]:
-        """Those that take mpmath, or a bend, to see."""
-        endless = []
+    def _faint_descent(self, polishing: bool) -> Descent | None:
+        """One that takes mpmath, or a bend, to see.
+
+        While `polishing`, one that ends comes first: the endless one may vanish after it.
+        """
+        other = None
         for direction in self._directions:
             for descent in self._both_ways(direction):
-                if descent.status is not Status.NOT_ATTAINED:
-                    yield descent
-                endless.append(descent)
-            if endless and self.here.value < math.inf:
-                break
-        yield from endless
-        yield from self._round_a_bend()
+                if (descent.status is Status.NOT_ATTAINED) != polishing:
+                    return descent
+                other = other or descent
+        return other or next(self._round_a_bend(), None)
 
     def _is_lower(self, spot: Spot) -> bool:
         return self.prober.compare(spot, self.here, closely=False) < 0
@@ -112,7 +112,9 @@ class Explorer:
     def _rises(self, direction: Array) -> bool:
         for distance in (0.5, 0.99, 0.9999, 1, 2):
             spot = self.prober.spot(self.problem.clip(self.here.x + distance * direction))
-            if math.isfinite(spot.value) and self.prober.compare(spot, self.here) > 0:
+            if math.isnan(spot.value):  # what lies past a hole says nothing of this side
+                return False
+            if spot.value < math.inf and self.prober.compare(spot, self.here) > 0:
                 return True
         return False
 

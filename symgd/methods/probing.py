@@ -23,7 +23,7 @@ FLOOR = -1e290  # below this, a value is about to overflow
 _NEAR = (1e-100, 1e-60, 1e-40, 1e-30, 1e-24, 1e-20, 1e-17, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
 _FAR = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.7, 0.97, 0.9997, 3, 10, 1e2, 1e4, 1e8, 1e32)
 _GOLDEN = (3 - 5**0.5) / 2
-_PRECISE_STEPS = 400_000  # what one run may spend in mpmath: a second or two
+_PRECISE_STEPS = 200_000  # what one run may spend in mpmath: a second or two
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Prober:
         flat = self.problem.objective.flat
         assert flat
         tape = Tape([*flat.inputs, *flat.knobs], outputs)
-        if len(tape.steps) > _PRECISE_STEPS / 20:
+        if len(tape.steps) > _PRECISE_STEPS / 10:
             return None
         evaluate = precisely(tape)
 
@@ -117,7 +117,7 @@ class Prober:
         # A variable far below its usual size may have detail on its own scale, near a pole.
         smallest = float(np.abs(np.where(x * direction != 0, x / direction, 1)).min())
         own = (smallest / 1000, smallest / 2) if smallest < _NEAR[-1] else ()
-        before, level = x, False
+        before, level, reached = x, False, 0.0
         for distance in sorted(_NEAR + own + _FAR):
             point = problem.clip(x + distance * direction)
             if (point == before).all():
@@ -131,9 +131,21 @@ class Prober:
             if order < 0:
                 return self._follow(at, distance, direction)
             if order > 0 and distance >= _NEAR[-1]:
-                return False
-            level = True
+                return reached >= 0.1 and self._at_edge(at, origin, reached, distance, blur)
+            level, reached = True, distance
         return level
+
+    def _at_edge(
+        self, at: Callable[[float], Spot], origin: Spot, low: float, high: float, blur: float
+    ) -> Descent | bool:
+        """A long level stretch may dip just before it rises, so find where it ends."""
+        for _ in range(50):
+            spot = at(middle := (low + high) / 2)
+            order = self.compare(spot, origin, blur, closely=False)
+            if order < 0:
+                return Descent(self._dip(at, low, middle, high, spot))
+            low, high = (low, middle) if order else (middle, high)
+        return False
 
     def _follow(self, at: Callable[[float], Spot], distance: float, direction: Array) -> Descent:
         """Go on along a falling line, to its first dip or out of sight."""

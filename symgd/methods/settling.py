@@ -82,7 +82,7 @@ class _Settling:
 
             explorer = Explorer(self.prober, shape, self.trail, widths)
             widths = widths[-1:] if explorer.softening else widths
-            descent = explorer.way_down()
+            descent = explorer.way_down(polishing=fine_rounds < 2)
             if descent is None:
                 return self._bottom(explorer, explorer.here)
             if descent.status:

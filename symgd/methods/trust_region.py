@@ -11,9 +11,10 @@ from symgd.arithmetic.floats import EPSILON, Array
 from symgd.methods.problem import Problem
 
 # A Newton step covers 1/3 of the way to the bottom of x^4, 1/5 for x^6, and less on exp(x).
+# For Gauss-Newton the sign of this is a value that falls to between 1/16 and 1/e^2 of itself.
 _STRETCHES = (2, 3, 5, 7, 9, 16, 32, 64, 128, 256)
 _MEMORY = 0.7  # scales may shrink only this fast, or a variable that loses its effect flies off
-_RUNAWAY = 1e12
+_LEAP, _RUNAWAY = 10, 1e12  # times the size of a variable
 
 
 class Model:
@@ -149,7 +150,7 @@ class TrustRegion:
                 return
 
     def _advance(self) -> bool:
-        problem, x = self.problem, self.x
+        problem, x, before = self.problem, self.x, self.value or 1.0
         near, size = expand(problem, x, self.squares), problem.size(x)
         scale = near.natural_scale(size)
         first = self.scale is None
@@ -179,9 +180,9 @@ class TrustRegion:
                     self.radius = max(self.radius, 2.5 * length)
                 elif ratio < 0.25:
                     self.radius = length / 2
-                self.x, self.value = trial, value
-                if inside and (ratio > 1.15 or (self.squares and abs(ratio - 0.968) < 0.031)):
-                    self._stretch(x, trial - x)
+                self._take(trial, value, size)
+                if inside and (ratio > 1.15 or (self.squares and 0.06 < value / before < 0.14)):
+                    self._stretch(x, self.x - x)
                 return True
             self.radius = min(length, self.radius) / (3 if ratio > -10 else 8)
         return False
@@ -200,6 +201,16 @@ class TrustRegion:
             fall = -float((near.slope + expand(self.problem, trial, self.squares).slope) @ step) / 2
             return min(fall / gain, 1.0) if inside else -math.inf
         return fall / gain
+
+    def _take(self, trial: Array, value: float, size: Array) -> None:
+        """Move to `trial`, less any leap that gains next to nothing: there is no way back."""
+        leaps = np.abs(trial - self.x) > _LEAP * size
+        if leaps.any():
+            modest = np.where(leaps, self.x + np.sign(trial - self.x) * size / 2, trial)
+            modest_value = self.problem.objective.value(modest)
+            if modest_value - value < 1e-3 * min(self.value - value, abs(value)):
+                trial, value = modest, modest_value
+        self.x, self.value = trial, value
 
     def _stretch(self, origin: Array, step: Array) -> None:
         for factor in _STRETCHES:

@@ -100,6 +100,9 @@ class _MaskedMemory:
         return self.code.call(f"llvm.masked.load.{suffix(filler)}.p0", filler, args)
 
     def store(self, value: Value, array: str) -> None:
+        if self.lanes == 1:
+            self.code.store(value, array, "%row")
+            return
         value = self.code.widen(value, self.lanes)
         args = [value, self._place(array), integer(8, "i32"), self.mask]
         self.code.call(f"llvm.masked.store.{suffix(value)}.p0", Value("", element="void"), args)
