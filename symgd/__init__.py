@@ -15,8 +15,16 @@ if TYPE_CHECKING:
     from symgd.fitting.fit import fit as fit
     from symgd.fitting.result import Fit as Fit
     from symgd.formula import Formula as Formula
+    from symgd.optimize import maximize as maximize
+    from symgd.optimize import minimize as minimize
     from symgd.plots import animate as animate
     from symgd.plots import plot as plot
+    from symgd.reading.text import FormulaError as FormulaError
+    from symgd.result import History as History
+    from symgd.result import Result as Result
+    from symgd.result import Status as Status
+    from symgd.sweeps import Sweep as Sweep
+    from symgd.sweeps import sweep as sweep
     from symgd.testing.checking import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
 

@@ -21,10 +21,10 @@ from symgd.methods.problem import DENSE, TOLERANCE, Outcome, Problem, Search, un
 from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, require_defined
 from symgd.methods.steppers import Batches
-from symgd.methods.tracing import Rule, checked_number
 from symgd.progress import Progress
 from symgd.reading.text import read_constraint
 from symgd.result import Constraint, Result, Status
+from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
 
 MAX_STEPS = 100_000

@@ -115,7 +115,9 @@ def show_list(items: Sequence[str], most: int = 12) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """ "; did you mean ...?" for the nearest choice, or nothing if none is near."""
     folded = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word.lower()[:100], folded, n=1, cutoff=0.5)
+    word = word.lower()[:100]
+    near = difflib.get_close_matches(word, folded, n=3, cutoff=0.5)
+    nearest = sorted(near, key=lambda choice: sorted(choice) != sorted(word))  # a swap of letters
     return f"; did you mean {folded[nearest[0]]}?" if nearest else ""
 
 

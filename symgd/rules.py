@@ -7,8 +7,8 @@ array([0.])
 
 from symgd.graph import nodes, ops
 from symgd.graph.nodes import Node, Operand
-from symgd.methods.tracing import Rule as Rule
-from symgd.methods.tracing import State as State
+from symgd.tracing import Rule as Rule
+from symgd.tracing import State as State
 
 sqrt, exp, log, tanh, sign = ops.SQRT, ops.EXP, nodes.LOG, ops.TANH, ops.SIGN
 maximum, minimum, where = ops.MAX, ops.MIN, nodes.WHERE

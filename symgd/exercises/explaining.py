@@ -15,9 +15,9 @@ from symgd.exercises.stepping import Position, Stuck, stepper, textbook_method
 from symgd.formula import Params, Source, as_formula
 from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.equations import equation, equations
-from symgd.methods.tracing import Rule, trace
 from symgd.report import Block, Cell, Fields, Heading, Math, Reportable, Table, plain
 from symgd.rules import GD
+from symgd.tracing import Rule, trace
 from symgd.variables import Point
 
 MOST_STEPS = 1000

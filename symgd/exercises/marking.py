@@ -15,8 +15,8 @@ from symgd.exercises.landscape import Landscape, Vector, floats, moved
 from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_method
 from symgd.formula import Params, Source, as_formula
 from symgd.methods.choosing import choose, whole_number
-from symgd.methods.tracing import Rule
 from symgd.report import Block, Fields, Table, show_list
+from symgd.tracing import Rule
 from symgd.variables import Point
 from symgd.verdict import Verdict
 

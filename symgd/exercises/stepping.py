@@ -15,8 +15,8 @@ from symgd.formula import Formula
 from symgd.graph.tape import Tape, evaluator
 from symgd.methods.choosing import Method, choose
 from symgd.methods.line_search import line_search, sample
-from symgd.methods.tracing import G, Rule, T, X, previous, trace
 from symgd.rules import RULES
+from symgd.tracing import G, Rule, T, X, previous, trace
 
 BY_HAND = ("steepest", "cg", "newton")
 

@@ -22,10 +22,10 @@ from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.steppers import Batches
-from symgd.methods.tracing import Rule, checked_number
 from symgd.optimize import Options, solve
 from symgd.report import show_list
 from symgd.result import History, Result, Status
+from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
 
 _DEFAULTS = ("auto", "lm")

@@ -9,9 +9,9 @@ from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.methods import line_search
 from symgd.methods.problem import Problem
-from symgd.methods.tracing import Rule, check_names, checked_number
 from symgd.report import show_list, suggestion
 from symgd.rules import RULES
+from symgd.tracing import Rule, check_names, checked_number
 
 DESCENTS: dict[str, Callable[[Problem, Array], Iterator[Array]]] = {
     "steepest": line_search.steepest,

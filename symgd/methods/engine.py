@@ -12,8 +12,8 @@ from symgd.methods.fusing import prepare
 from symgd.methods.judging import endless, judge
 from symgd.methods.problem import DENSE, Outcome, Problem
 from symgd.methods.steppers import Batches, BatchStepper, FusedStepper, WideStepper
-from symgd.methods.tracing import Rule, trace
 from symgd.result import Status
+from symgd.tracing import Rule, trace
 
 FUSED = 64  # variables; past this, the rule runs over arrays
 _FALSE_ALARMS = 6

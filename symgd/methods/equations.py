@@ -2,8 +2,8 @@
 
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
-from symgd.methods.tracing import Rule, X, trace
 from symgd.report import Math
+from symgd.tracing import Rule, X, trace
 
 
 def equations(rule: Rule) -> list[Math]:

@@ -28,7 +28,7 @@ from symgd.graph.nodes import (
 from symgd.graph.ops import ABS, MAX, MIN
 from symgd.graph.structure import dependents, overflow_witness
 from symgd.graph.tape import Tape
-from symgd.methods.tracing import G, T, Trace, X, previous
+from symgd.tracing import G, T, Trace, X, previous
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.machine import Compiled

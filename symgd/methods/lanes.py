@@ -25,8 +25,8 @@ from symgd.methods.fusing import (
 )
 from symgd.methods.problem import unit_for
 from symgd.methods.steppers import flat_slope
-from symgd.methods.tracing import Rule, trace
 from symgd.objective import Objective
+from symgd.tracing import Rule, trace
 
 LANES = 32  # several vectors at once, so that one's wait for a division is another's turn
 _TAKEN = symbol("#taken")

@@ -35,8 +35,8 @@ from symgd.methods.fusing import (
     stepper_switch,
 )
 from symgd.methods.problem import Problem
-from symgd.methods.tracing import G, X
 from symgd.objective import Objective
+from symgd.tracing import G, X
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.machine import Compiled

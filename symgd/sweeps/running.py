@@ -19,11 +19,11 @@ from symgd.methods.engine import FUSED
 from symgd.methods.lanes import LANES, Ends, Lanes
 from symgd.methods.problem import TOLERANCE
 from symgd.methods.starts import defined_points
-from symgd.methods.tracing import Rule
 from symgd.optimize import Options
 from symgd.progress import Progress
 from symgd.sweeps.outcomes import Sweep
 from symgd.sweeps.plan import Plan
+from symgd.tracing import Rule
 from symgd.variables import Bounds, Point
 
 MOST_NUMBERS = 10**8  # runs times variables

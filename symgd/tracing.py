@@ -72,7 +72,7 @@ class Rule:
     array([1.])
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, /, **settings: Any) -> None:
         defaults = self.defaults()
         check_names(self.name(), settings, defaults)
         for name, value in settings.items():
