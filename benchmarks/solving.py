@@ -21,7 +21,8 @@ SCRIPT = """
 import scipy.optimize, sympy
 x = sympy.Symbol("x")
 f = sympy.sympify("(x+5)**2")
-print(scipy.optimize.minimize(sympy.lambdify([[x]], f), [0], jac=sympy.lambdify([[x]], [f.diff(x)])))
+fun, jac = sympy.lambdify([[x]], f), sympy.lambdify([[x]], [f.diff(x)])
+print(scipy.optimize.minimize(fun, [0], jac=jac))
 """
 
 

@@ -27,7 +27,7 @@ def optax_loop(name: str, loss, steps: int):
 
     def step(_, carried):
         x, state = carried
-        change, state = rule.update(jax.grad(loss)(x), state)
+        change, state = rule.update(jax.grad(loss)(x), state, x)
         return x + change, state
 
     return lambda x: jax.lax.fori_loop(0, steps, step, (x, rule.init(x)))[0]

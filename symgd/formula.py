@@ -11,6 +11,7 @@ from symgd.arithmetic.programs import shared_rows
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
+from symgd.graph.sharing import without_collection
 from symgd.graph.stable import stabilize
 from symgd.graph.sums import write_out
 from symgd.looped import LONGEST_FLAT, LoopedObjective
@@ -268,6 +269,7 @@ def _names(variables: Iterable[Any] | str) -> list[str]:
     return names
 
 
+@without_collection
 def read_source(
     source: Source, declared: Sequence[str], constants: Sequence[str]
 ) -> tuple[Node, dict[str, Any], Sequence[str] | None]:

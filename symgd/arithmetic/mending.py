@@ -10,7 +10,7 @@ import numpy as np
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
 from symgd.arithmetic.precise import rescue
 from symgd.graph.nodes import Node
-from symgd.graph.structure import outside_domain, overflow_witness
+from symgd.graph.structure import outside_domain
 from symgd.graph.tape import Tape
 
 _MOST_ROWS = 64  # of one stretch of a sum that are worth mpmath's time
@@ -52,7 +52,7 @@ class Rescue:
     @cached_property
     def _with_witness(self) -> Any:
         inputs, outputs = self.tape.inputs, self.tape.outputs
-        return on_arrays(Tape(inputs, [*outputs, overflow_witness(outputs, inputs)]))
+        return on_arrays(Tape(inputs, outputs, watched=True))
 
     def _in_long_floats(self, inputs: list[Any], count: int) -> tuple[Any, Any]:
         """The outputs, and the rows on which they hold. On x86 the range reaches 1e4932."""

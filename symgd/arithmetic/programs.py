@@ -13,7 +13,6 @@ import numpy as np
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
 from symgd.arithmetic.mending import Rescue
 from symgd.graph.nodes import ZERO, Node
-from symgd.graph.structure import overflow_witness
 from symgd.graph.tape import Tape
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ class Program:
 
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], movable: int = 0) -> None:
         self._inputs, self._outputs, self._movable = inputs, outputs, movable
-        tape = Tape(inputs, [*outputs, overflow_witness(outputs, inputs)])
+        tape = Tape(inputs, outputs, watched=True)
         self._interpret = on_scalars(tape)
         self.steps = steps = len(tape.steps)
         self._switch = Switch(steps, lambda: _compile_rows(tape, 0, ["sum"] * len(tape.outputs), 1))
@@ -101,8 +100,9 @@ class Rows:
         self._fates, self._movable = list(fates), movable
         self._summed = [k for k, fate in enumerate(fates) if fate == "sum"]
         self._kept = [k for k, fate in enumerate(fates) if fate != "sum"]
-        self._witness = ZERO if movable is None else overflow_witness(outputs, self._inputs)
-        tape = Tape(self._inputs, [*outputs, self._witness])
+        watched = movable is not None
+        tape = Tape(self._inputs, outputs if watched else [*outputs, ZERO], watched)
+        self._witness = tape.outputs[-1]
         self.steps = len(tape.steps) + len(tape.outputs)
         self._interpret = on_arrays(tape)
         self._switch = Switch(self.steps, self._compile)

@@ -14,23 +14,23 @@ from symgd.graph.nodes import (
     walk,
 )
 from symgd.graph.ops import ABS, PI
+from symgd.graph.sharing import without_collection
+from symgd.graph.structure import dependents
 
 # The shares of an adjoint, by the condition under which each counts. None is "always".
 Shares = dict[Node | None, Node]
 
 
+@without_collection
 def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]:
     """The partial derivatives of `root`, times `seed`, by one reverse sweep."""
     leaves = set(inputs)
     order = walk([root], leaves)
-    active = set(leaves)
-    for node in order:
-        if not active.isdisjoint(node.args):
-            active.add(node)
+    active = dependents(order, leaves)
 
     shares: dict[Node, Shares] = {root: {None: seed}}
     for node in reversed(order):
-        if node in leaves or node not in shares:
+        if node not in shares or node in leaves:
             continue
         guard, adjoint = _merge(shares.pop(node))
         branches = node.op.branches(*node.args) if node.op.branches else None
@@ -38,7 +38,8 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
             partial = node.op.partials[k]
             if partial is None or arg not in active:
                 continue
-            share = adjoint * partial(node, *node.args)
+            slope = partial(node, *node.args)
+            share = adjoint if slope is ONE else adjoint * slope
             when = _both(guard, branches[k]) if branches else guard
             known = shares.setdefault(arg, {})
             known[when] = known[when] + share if when in known else share

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, TypeAlias
-from weakref import WeakValueDictionary
+
+from symgd.graph.sharing import SharedTable
 
 Operand: TypeAlias = "Node | Fraction | float"
 
@@ -150,35 +151,27 @@ def _unflatten(rows: list[tuple[Op, Any, list[int]]]) -> Node:
     return nodes[-1]
 
 
-_shared: WeakValueDictionary[object, Node] = WeakValueDictionary()
-_sharing = threading.RLock()
-
-
-def _share(key: object, op: Op, args: tuple[Node, ...], data: Any = None) -> Node:
-    with _sharing:
-        node = _shared.get(key)
-        if node is None:
-            node = _shared[key] = Node(op, args, data)
-        return node
+_nodes: SharedTable[Node] = SharedTable()
 
 
 def make(op: Op, args: tuple[Node, ...]) -> Node:
-    # Ids in the key, so that the table keeps no node alive. A node outlives its own entry.
-    return _share((op, *map(id, args)), op, args)
+    # Ids in the key, so that the table keeps no node alive. A living node keeps those ids valid.
+    key = (id(op), id(args[0]), id(args[1])) if len(args) == 2 else (id(op), *map(id, args))
+    return _nodes.share(key, Node, op, args, None)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def number(value: Fraction | float) -> Node:
     """An exact constant. A float stands for its shortest decimal, so 0.1 is 1/10."""
     if isinstance(value, float):
         value = Fraction(repr(float(value)))
     top, bottom = int(value.numerator), int(value.denominator)
-    known = _shared.get((top, bottom))
-    return _share((top, bottom), NUMBER, (), Fraction(top, bottom)) if known is None else known
+    return _nodes.share((None, top, bottom), Node, NUMBER, (), Fraction(top, bottom))
 
 
 def symbol(name: str) -> Node:
     """An input. Names that symgd makes up for itself start with #, which no formula can hold."""
-    return _share(name, SYMBOL, (), name)
+    return _nodes.share(name, Node, SYMBOL, (), name)
 
 
 def as_node(value: Operand) -> Node:
@@ -187,23 +180,20 @@ def as_node(value: Operand) -> Node:
 
 def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """Each node under `roots` once, arguments first. Nodes in `stop` count as leaves."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack: list[Node | None] = [*roots][::-1]  # type: ignore[assignment]
-    entered: list[Node] = []
-    while stack:
-        node = stack.pop()
-        if node is None:
-            order.append(entered.pop())
-        elif node not in seen:
-            seen.add(node)
-            if node.args and node not in stop:
-                entered.append(node)
-                stack.append(None)
-                stack += node.args[::-1]
+    done: dict[Node, None] = {}
+    for root in roots:
+        stack = [] if root in done or root in stop else [root]
+        while stack:
+            for arg in stack[-1].args:
+                if arg not in done:
+                    if arg.args and arg not in stop:
+                        stack.append(arg)
+                        break
+                    done[arg] = None
             else:
-                order.append(node)
-    return order
+                done[stack.pop()] = None
+        done[root] = None
+    return list(done)
 
 
 def rewrite(
@@ -229,8 +219,12 @@ def substitute(roots: Sequence[Node], replace: Mapping[Node, Node]) -> list[Node
 
 def fold(op: Op, args: Sequence[Node]) -> Node | None:
     """The exact value of rational arithmetic on numbers, if it has one and it is short."""
-    if op not in _EXACT or any(arg.op is not NUMBER for arg in args):
-        return None
+    foldable = op in _EXACT and args[0].op is NUMBER and args[-1].op is NUMBER
+    return _fold_numbers(op, *args) if foldable else None
+
+
+@lru_cache(maxsize=1024)
+def _fold_numbers(op: Op, *args: Node) -> Node | None:
     values = [arg.data for arg in args]
     bits = max(max(v.numerator.bit_length(), v.denominator.bit_length()) for v in values)
     if op is POW:
@@ -244,7 +238,7 @@ def fold(op: Op, args: Sequence[Node]) -> Node | None:
 
 
 def _folded(op: Op, a: Node, b: Node) -> Node:
-    exact = fold(op, (a, b)) if a.op is NUMBER and b.op is NUMBER else None
+    exact = _fold_numbers(op, a, b) if a.op is NUMBER and b.op is NUMBER else None
     return make(op, (a, b)) if exact is None else exact
 
 
@@ -271,11 +265,16 @@ def _multiply(a: Node, b: Node) -> Node:
         return -b
     if a.op is NUMBER and b.op is MUL and b.args[0].op is NUMBER:
         factor = _folded(MUL, a, b.args[0])
-        if factor.op is NUMBER and 1e-100 < abs(factor.data) < 1e100:
+        if factor.op is NUMBER and _is_moderate(factor.data):
             return _multiply(factor, b.args[1])
     if b.op is DIV and b.args[0] is ONE:
         return _divide(a, b.args[1])
     return _folded(MUL, a, b)
+
+
+def _is_moderate(value: Fraction) -> bool:
+    """Whether it is so far inside the range of floats that merging factors is safe."""
+    return abs(value.numerator.bit_length() - value.denominator.bit_length()) < 332
 
 
 def _divide(a: Node, b: Node) -> Node:

@@ -123,12 +123,7 @@ def outside_domain(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
     return reduce(OR, conditions)
 
 
-def overflow_witness(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
+def overflow_witness(steps: Iterable[Node]) -> Node:
     """A value that is infinite where a divisor overflowed, which leaves a quotient finite."""
-    stop = set(leaves)
-    divisors = {
-        node.args[1]: None
-        for node in walk(roots, stop)
-        if node.op is DIV and node not in stop and not node.args[1].constant
-    }
-    return sum((ops.ABS(node) for node in divisors if node not in stop), ZERO)
+    divisors = dict.fromkeys(node.args[1] for node in steps if node.op is DIV)
+    return sum((ops.ABS(node) for node in divisors if node.args and not node.constant), ZERO)

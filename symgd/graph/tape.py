@@ -4,26 +4,38 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from symgd.graph.nodes import NUMBER, SYMBOL, Node, Op, symbol, walk
+from symgd.graph.sharing import without_collection
+from symgd.graph.structure import overflow_witness
 
 T = TypeVar("T")
 
 
 class Tape:
-    """The steps from `inputs` to `outputs`. Slots hold the inputs, the numbers, then each step."""
+    """The steps from `inputs` to `outputs`. Slots hold the inputs, the numbers, then each step.
 
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+    A `watched` tape has one more output, which is infinite where a divisor overflowed.
+    """
+
+    @without_collection
+    def __init__(
+        self, inputs: Sequence[Node], outputs: Sequence[Node], watched: bool = False
+    ) -> None:
         given = set(inputs)
         nodes = [node for node in walk(outputs, given) if node not in given]
+        if watched:
+            outputs, known = [*outputs, overflow_witness(nodes)], given.union(nodes)
+            nodes += [node for node in walk(outputs[-1:], known) if node not in known]
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         numbers = [node for node in nodes if node.op is NUMBER]
         self.nodes = [node for node in nodes if node.op is not NUMBER]
-        slots = {node: k for k, node in enumerate([*inputs, *numbers, *self.nodes])}
+        slot = dict(zip([*inputs, *numbers, *self.nodes], count())).__getitem__
         self.numbers: list[Fraction] = [node.data for node in numbers]
-        self.steps = [(node.op, [slots[arg] for arg in node.args]) for node in self.nodes]
-        self.results = [slots[node] for node in outputs]
+        self.steps = [(node.op, tuple(map(slot, node.args))) for node in self.nodes]
+        self.results = list(map(slot, outputs))
         self.ops = {node.op for node in self.nodes}
         if SYMBOL in self.ops:
             missing = next(node.data for node in self.nodes if node.op is SYMBOL)
@@ -38,22 +50,24 @@ class Arithmetic(Generic[T]):
     function: Callable[[Op], Callable[..., T] | None]
 
 
+@without_collection
 def evaluator(tape: Tape, arithmetic: Arithmetic[T]) -> Callable[[Sequence[T]], list[T]]:
     """The function from the values of a tape's inputs to those of its outputs."""
     numbers = [arithmetic.number(value) for value in tape.numbers]
     functions = {op: implementation(op, arithmetic) for op in tape.ops}
     # Nearly every step has one or two arguments; unpacking those here halves the time of a run.
     program: list[Any] = [
-        (functions[op], len(slots), *(*slots, 0, 0)[:2], slots) for op, slots in tape.steps
+        (functions[op], len(slots), slots and slots[0], slots and slots[-1], slots)
+        for op, slots in tape.steps
     ]
     results = tape.results
 
     def evaluate(inputs: Sequence[T]) -> list[T]:
         values = [*inputs, *numbers]
-        for function, count, a, b, slots in program:
-            if count == 2:
+        for function, arity, a, b, slots in program:
+            if arity == 2:
                 values.append(function(values[a], values[b]))
-            elif count == 1:
+            elif arity == 1:
                 values.append(function(values[a]))
             else:
                 values.append(function(*[values[k] for k in slots]))

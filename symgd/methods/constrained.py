@@ -19,6 +19,7 @@ from symgd.methods.descent import descend
 from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
 from symgd.methods.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
 from symgd.methods.settling import settle, tidy
+from symgd.methods.trust_region import finite
 from symgd.report import show_list
 from symgd.result import Constraint, Status
 
@@ -69,17 +70,18 @@ def _slsqp(limits: Limits, x: Array) -> list[Array]:
 
     def objective(z: Array) -> tuple[float, Array]:
         value, slope = problem.objective.slope(problem.clip(z * size))
-        return np.nan_to_num(value / height, nan=1e30), np.nan_to_num(slope * size / height)
+        return value / height if value < math.inf else 1e30, finite(slope * size / height)
 
     def group(kind: str, rows: Mask) -> dict[str, object]:
         def room(z: Array) -> Array:
-            return -np.nan_to_num(limits.evaluate(z * size)[0] / scales, nan=1e10)[rows]
+            return -np.fmin(limits.evaluate(z * size)[0] / scales, 1e10)[rows]
 
         def slopes(z: Array) -> Array:
-            return -np.nan_to_num(limits.evaluate(z * size)[1] * size / scales[:, None])[rows]
+            return -finite(limits.evaluate(z * size)[1] * size / scales[:, None])[rows]
 
         return {"type": kind, "fun": room, "jac": slopes}
 
+    kinds = {"eq": limits.equal, "ineq": ~limits.equal}
     with warnings.catch_warnings(action="ignore"):
         found = minimize(
             objective,
@@ -87,9 +89,9 @@ def _slsqp(limits: Limits, x: Array) -> list[Array]:
             jac=True,
             method="SLSQP",
             bounds=Bounds(problem.low / size, problem.high / size),
-            constraints=[group("eq", limits.equal), group("ineq", ~limits.equal)],
+            constraints=[group(kind, rows) for kind, rows in kinds.items() if rows.any()],
             callback=lambda z: iterates.append(problem.clip(z * size)),
-            options={"ftol": 1e-15, "maxiter": 300},
+            options={"ftol": 1e-14, "maxiter": 300},
         )
     end = problem.clip(found.x * size)
     usable = problem.distance(x, end - x) < _RUNAWAY and limits.violation(end) < TOUCHING

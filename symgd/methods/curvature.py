@@ -83,18 +83,19 @@ def stiffness_by_products(problem: Problem, x: Array) -> Array:
         stripe, direction = slice(first, None, _STRIPES), np.zeros(len(x))
         direction[stripe] = signs[stripe]
         stiffness[stripe] = problem.objective.hessp(x, direction)[stripe]
-    return np.abs(finite(stiffness))
+    return finite(np.abs(stiffness))
 
 
 def natural_weights(problem: Problem, x: Array, slope: Array, stiffness: Array) -> Array:
     """For each variable, about 1 over its curvature."""
     size = problem.size(x)
     stiffness = np.maximum(stiffness, np.abs(finite(slope)) / size)
-    return 1 / np.where(stiffness > 1e-300, stiffness, stiffness.max() or 1.0)
+    weights: Array = 1 / np.where(stiffness > 1e-300, stiffness, stiffness.max() or 1.0)
+    return weights
 
 
 def _signs(count: int) -> Array:
-    return np.random.default_rng(0).integers(0, 2, count, np.int8) * 2.0 - 1
+    return np.where(np.random.default_rng(0).integers(0, 2, count, bool), 1.0, -1.0)
 
 
 def _by_products(problem: Problem, x: Array) -> Shape:

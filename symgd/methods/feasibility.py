@@ -9,6 +9,7 @@ from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO, Node, symbol
 from symgd.methods.problem import DENSE, Mask, Problem
 from symgd.methods.softening import EXCESS_SQUARED
+from symgd.methods.trust_region import finite
 from symgd.result import Constraint
 
 # Both are shares of a constraint's own scale.
@@ -28,13 +29,15 @@ class Limits:
     def scales(self, x: Array) -> Array:
         """How much each constraint changes as the variables change by their own size."""
         values, slopes = self.evaluate(x)
-        sizes = np.nan_to_num(np.abs(slopes) @ self.problem.size(x), posinf=0)
-        return np.where(sizes > 0, sizes, np.where(np.abs(values) > 0, np.abs(values), 1.0))
+        sizes = np.abs(slopes) @ self.problem.size(x)
+        return np.where(
+            (sizes > 0) & (sizes < np.inf), sizes, np.where(np.abs(values) > 0, np.abs(values), 1.0)
+        )
 
     def misses(self, x: Array) -> Array:
         values = self.evaluate(x)[0]
         misses = np.where(self.equal, np.abs(values), np.maximum(values, 0))
-        return np.nan_to_num(misses, nan=np.inf)
+        return np.fmin(misses, np.inf)
 
     def violation(self, x: Array) -> float:
         return float((self.misses(x) / self.scales(x)).max())
@@ -47,8 +50,8 @@ class Limits:
         (values, slopes), scales = self.evaluate(x), self.scales(x)
         size = self.problem.size(x) * self._off_bounds(x)
         rows = self.touching(x, FEASIBLE)
-        matrix = np.nan_to_num(slopes * size / scales[:, None])[rows]
-        return size * np.linalg.lstsq(matrix, -np.nan_to_num(values / scales)[rows])[0]
+        matrix = finite(slopes * size / scales[:, None])[rows]
+        return size * np.linalg.lstsq(matrix, -finite(values / scales)[rows])[0]
 
     def restored(self, x: Array) -> Array:
         """A point next to x that meets the constraints to the last digit."""
@@ -71,7 +74,7 @@ class Limits:
         from scipy.optimize import nnls
 
         problem, size, scales = self.problem, self.problem.size(x), self.scales(x)
-        rows = np.nan_to_num(self.evaluate(x)[1] * size / scales[:, None])
+        rows = finite(self.evaluate(x)[1] * size / scales[:, None])
         rows *= self.touching(x)[:, None]
         columns, counted = [*rows, *-rows[self.equal]], self._off_bounds(x)
         if len(x) <= DENSE:
@@ -80,7 +83,7 @@ class Limits:
             counted = np.ones(len(x), bool)
         if not counted.any():
             return np.zeros(len(rows))
-        target = -np.nan_to_num(problem.objective.slope(x)[1] * size)
+        target = -finite(problem.objective.slope(x)[1] * size)
         matrix = np.array(columns).T[counted]
         weights = nnls(matrix, target[counted], maxiter=100 * len(columns))[0]
         multipliers: Array = weights[: len(rows)]

@@ -85,7 +85,8 @@ def _prepare(
     def cheaper(node: Node, args: tuple[Node, ...]) -> Node:
         if node.op is POW and node.args[1] is T and node.args[0] not in changing:
             power = symbol(f"#power{len(powers)}")
-            powers[node] = Carried(power, args[0], power * args[0])
+            # Left alone it would stick at the smallest float, where processors are slow.
+            powers[node] = Carried(power, args[0], WHERE(ABS(power) < 1e-300, 0, power * args[0]))
             return power
         if node.op is DIV and node.args[0] in varying and node.args[1] not in varying:
             return MUL(args[0], DIV(ONE, args[1]))  # one division serves every variable
@@ -203,7 +204,7 @@ class Fused:
         """The step, then when to halt: on the stop test, or where a value is not finite."""
         following = [value.following for value in self.carried]
         inputs = [*self.symbols, *extra]
-        witness = overflow_witness([self.value, *self.gradient], inputs)
+        witness = overflow_witness(walk([self.value, *self.gradient]))
         total = sum(following[: self.size], self.value)
         broken = ~(ABS(total) <= _LARGEST) | (witness > _LARGEST)
         return Tape(inputs, [*following, self.stop | broken])

@@ -127,7 +127,7 @@ class TrustRegion:
         if not math.isfinite(self.value):
             return
         problem, far = self.problem, _RUNAWAY * np.maximum(np.abs(self.x), 1)
-        unseen_move, specks = math.inf, 0
+        unseen_move, last_move, specks = math.inf, 0.0, 0
         while True:
             before, value = self.x, self.value
             if not self._advance():
@@ -141,10 +141,12 @@ class TrustRegion:
                     return
                 unseen_move = relative
             yield self.x
-            if relative < 1e-14:
+            # After a step that shrank ten-thousandfold, the next will shrink far more.
+            small, last_move = 1e-9 if relative < 1e-4 * last_move else 1e-14, relative
+            if relative < small:
                 specks += 1
                 beside_others = (self.scale * size).max() / self.scale
-                if specks > 8 or (move <= 1e-14 * np.maximum(size, beside_others)).all():
+                if specks > 8 or (move <= small * np.maximum(size, beside_others)).all():
                     return
             if relative > 1e-3 and (size > far).any():
                 return

@@ -267,7 +267,6 @@ def test_the_formulas_reach_every_op():
         (ops.ABS, "abs", [lambda y, x: 1]),
         (nodes.DIV, "exp", [nodes.DIV.partials[0], lambda y, a, b: -y]),
     ],
-    ids=str,
 )
 def test_a_planted_wrong_rule_is_found(op, function, partials, monkeypatch):
     monkeypatch.setitem(vars(op), "partials", tuple(partials))
