@@ -90,7 +90,7 @@ class Automatic:
         trials = []
         for start in islice(starts, 12 if n <= 20 else 4):
             trials.append(Trial.of(start, self.from_one_start(start)))
-            if trials[-1].outcome.proved or trials[-1].outcome.status is Status.INFEASIBLE:
+            if _enough([trial.outcome for trial in trials]):
                 break
             if (lower := self.prover.lower_point(trials[-1].outcome)) is not None:
                 trials.append(Trial.of(lower, self.from_one_start(lower)))
@@ -134,3 +134,13 @@ class Automatic:
             return trial
         moved = not self.problem.negligible(best.x, found.x - best.x)
         return Trial(trial.start, trial.iterates + [found.x] * moved, found)
+
+
+def _enough(outcomes: Sequence[Outcome]) -> bool:
+    """Whether more starts would be wasted. Those that find no minimum are the slow ones."""
+    statuses = [outcome.status for outcome in outcomes]
+    if outcomes[-1].proved or statuses[-1] is Status.INFEASIBLE:
+        return True
+    if Status.UNBOUNDED in statuses:
+        return Status.CONVERGED in statuses or len(statuses) >= 3
+    return len(statuses) - statuses.count(Status.CONVERGED) >= 8

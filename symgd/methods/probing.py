@@ -63,7 +63,7 @@ class Prober:
         evaluate = precisely(tape)
 
         def at(x: Array) -> list[Any]:
-            self._steps_left -= len(tape.steps)
+            self._steps_left -= len(tape.steps) + 30  # a call has its own cost
             return evaluate([*x.tolist(), *flat.knobs.values()])
 
         return at

@@ -27,7 +27,7 @@ from symgd.graph.nodes import (
     symbol,
     walk,
 )
-from symgd.graph.structure import margins, never_negative
+from symgd.graph.structure import margins, never_negative, terms
 from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
 from symgd.methods.problem import DENSE, Problem, last
@@ -42,7 +42,8 @@ _PIECEWISE = {EXCESS_SQUARED, ops.ABS, ops.MAX, ops.MIN, ops.SIGN, ops.FLOOR, op
 
 def is_smooth(root: Node) -> bool:
     """Whether the formula is one piece. Then it cannot be level on one stretch and not on all."""
-    return not any(node.op in _PIECEWISE and not node.constant for node in walk([root]))
+    nodes = [node for node in walk([root]) if not node.constant]
+    return not any(node.op in _PIECEWISE or _kink(node) is not None for node in nodes)
 
 
 def _kink(node: Node) -> Node | None:
@@ -57,7 +58,9 @@ def _kink(node: Node) -> Node | None:
     if op is ops.HYPOT:
         return node
     fractional = op is POW and args[1].op is NUMBER and 0 < args[1].data < 1
-    return ops.SQRT(args[0]) if (op is ops.SQRT or fractional) and never_negative(args[0]) else None
+    if not ((op is ops.SQRT or fractional) and never_negative(args[0])):
+        return None
+    return None if any(term.constant for _, term in terms(args[0])) else ops.SQRT(args[0])
 
 
 def _soft_root(square: Node, width: Node) -> Node:
