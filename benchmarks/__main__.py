@@ -1,8 +1,10 @@
 """Print symgd beside its peers: `python benchmarks [TOPIC ...]`, after `pip install ".[peers]"`."""
 
-import importlib
+import multiprocessing
 import sys
 from pathlib import Path
+
+import case
 
 TOPICS = [
     path.stem
@@ -10,20 +12,14 @@ TOPICS = [
     if "\ndef cases(" in path.read_text(encoding="utf-8")
 ]
 
-
-def show(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
-
-
-def main(topics: list[str]) -> None:
-    if unknown := set(topics) - set(TOPICS):
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(TOPICS):
         sys.exit(f"unknown topic {', '.join(unknown)}; there are {', '.join(TOPICS)}")
-    print("| Work | Peer | symgd | Peer's time | Ratio |\n|---|---|--:|--:|--:|")
-    for topic in topics or TOPICS:
-        for case in importlib.import_module(topic).cases():
-            ours, theirs = case.measure()
-            cells = [case.work, case.peer, show(ours), show(theirs), f"{theirs / ours:.1f}x"]
-            print(f"| {' | '.join(cells)} |", flush=True)
-
-
-main(sys.argv[1:])
+    print("| Work | Peer | symgd | Peer's time | Ratio |\n|---|---|--:|--:|--:|", flush=True)
+    for topic in sys.argv[1:] or TOPICS:
+        # A process each, so that no topic warms a cache for the next.
+        process = multiprocessing.get_context("spawn").Process(target=case.print_rows, args=[topic])
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(process.exitcode)

@@ -1,5 +1,6 @@
 """One row of the speed table."""
 
+import importlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,3 +31,15 @@ def _seconds(work: Callable[[int], object], round_number: int) -> float:
     start = time.perf_counter()
     work(round_number)
     return time.perf_counter() - start
+
+
+def _show(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def print_rows(topic: str) -> None:
+    """Measure the `cases()` of one module of this folder."""
+    for case in importlib.import_module(topic).cases():
+        ours, theirs = case.measure()
+        cells = [case.work, case.peer, _show(ours), _show(theirs), f"{theirs / ours:.1f}x"]
+        print(f"| {' | '.join(cells)} |", flush=True)

@@ -121,8 +121,8 @@ def cases() -> Iterator[Case]:
     yield Case(
         "Rosenbrock on a disc, from text to minimum",
         "sympy + SLSQP",
-        lambda k: minimize(disc.format(k=k), [0, 0], constraints="x^2 + y^2 <= 1"),
-        lambda k: by_sympy(disc.format(k=k), [0, 0], "1 - x**2 - y**2"),
+        lambda k: minimize(disc.format(k=k + 50), [0, 0], constraints="x^2 + y^2 <= 1"),
+        lambda k: by_sympy(disc.format(k=k + 50), [0, 0], "1 - x**2 - y**2"),
         rounds=21,
     )
     yield Case(

@@ -18,8 +18,8 @@ from symgd.graph.nodes import ZERO
 from symgd.methods.descent import descend
 from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
 from symgd.methods.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
+from symgd.methods.quadratic import finite
 from symgd.methods.settling import settle, tidy
-from symgd.methods.trust_region import finite
 from symgd.report import show_list
 from symgd.result import Constraint, Status
 

@@ -28,17 +28,14 @@ def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = N
     while run.left and not stuck:
         # With no end in sight, expect as many steps again as there have been.
         expected = run.left if run.exact else min(run.left, max(256, run.count))
-        iterates, halted = stepper.advance(
-            1 if run.callback else expected, 1 if run.callback else expected
-        )
+        iterates, halted = stepper.advance(1 if run.callback else expected)
         run.record(iterates)
         if stepper.broken:
             return _blown_up(problem, run, rule, run.x if run.exact else stepper.best)
         if halted:
             outcome = judge(problem, run.x)
-            if outcome.status is Status.CONVERGED or (
-                outcome.status is Status.STATIONARY and alarms > 2
-            ):
+            at_rest = outcome.status is Status.STATIONARY and alarms > 2  # it may yet slide off
+            if at_rest or outcome.status is Status.CONVERGED:
                 return outcome
             alarms += 1
             stuck = alarms > _FALSE_ALARMS
@@ -56,37 +53,27 @@ def _stepper(
     problem: Problem, run: Run, rule: Rule, batches: Batches | None
 ) -> FusedStepper | WideStepper:
     traced, objective = trace(rule), problem.objective
-    arguments = (
-        problem,
-        prepare(traced, problem.bounded),
-        list(traced.settings.values()),
-        run.x,
-        not run.exact,
-    )
+    update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
     if batches:
-        return BatchStepper(*arguments, batches)
-    if (
-        isinstance(objective, LoopedObjective)
-        and objective.size <= FUSED
-        and sum(loop.rows for loop in objective.loops) <= 64
-        and objective.flat
-    ):
-        return FusedStepper(replace(problem, objective=objective.flat), *arguments[1:])
-    if isinstance(objective, LoopedObjective) or objective.size > FUSED:
-        return WideStepper(*arguments)
-    return FusedStepper(*arguments)
+        return BatchStepper(problem, update, settings, run.x, not run.exact, batches)
+    terms = (
+        sum(loop.rows for loop in objective.loops) if isinstance(objective, LoopedObjective) else 0
+    )
+    if max(objective.size, terms) <= FUSED and objective.flat:
+        flat = replace(problem, objective=objective.flat)
+        return FusedStepper(flat, update, settings, run.x, not run.exact)
+    return WideStepper(problem, update, settings, run.x, not run.exact)
 
 
 def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
+    """The verdict when a step is not finite. That may be the formula's doing, not the rule's."""
     value, slope = problem.objective.slope(run.x)
-    if not value > problem.objective.value(run.start) and not math.isnan(value):
-        outcome = judge(problem, run.x) if math.isfinite(value) else None
-        if outcome and outcome.status is Status.CONVERGED:
+    if value <= problem.objective.value(run.start):
+        if math.isfinite(value) and (outcome := judge(problem, run.x)).status is Status.CONVERGED:
             return outcome
-        if outcome := endless(
-            problem, x if math.isfinite(problem.objective.value(x)) else run.start
-        ):
-            return replace(outcome, x=x)
+        finite = x if math.isfinite(problem.objective.value(x)) else run.start
+        if ahead := endless(problem, finite):
+            return replace(ahead, x=x)
     where = problem.layout.show(run.x, 4)
     if math.isnan(value):
         message = f"step {run.count} left the domain of f, at {where}; lower lr, or add bounds"

@@ -24,9 +24,9 @@ class Sample:
 
 def sample(problem: Problem, x: Array) -> Sample:
     value, slope = problem.objective.slope(x)
-    return Sample(
-        x, value, np.where(problem.held(x, slope), 0.0, slope) if problem.bounded else slope
-    )
+    if problem.bounded:
+        slope = np.where(problem.held(x, slope), 0.0, slope)
+    return Sample(x, value, slope)
 
 
 def line_search(
@@ -41,9 +41,8 @@ def line_search(
         straight = start.x + (direction if length == 1 else length * direction)
         at = sample(problem, problem.clip(straight))
         rate = float(at.slope @ (direction * (at.x == straight) if problem.bounded else direction))
-        lower = at.value <= min(
-            start.value, best.value if rate < 0 else math.inf
-        ) + blur and math.isfinite(rate)
+        ceiling = min(start.value, best.value) if rate < 0 else start.value
+        lower = at.value <= ceiling + blur and math.isfinite(rate)
         if lower and (abs(rate) <= -slack * first_rate or at.value == -math.inf):
             return at, length
         if lower and rate < 0:
@@ -74,12 +73,8 @@ def _descend(
     while np.isfinite(now.slope).all():
         direction = -now.slope if before is None else choose(before, now)
         if problem.bounded:
-            direction = np.where(
-                problem.held(now.x, -direction)
-                | (now.slope == 0) & ((now.x <= problem.low) | (now.x >= problem.high)),
-                0.0,
-                direction,
-            )
+            pressed = (now.slope == 0) & ((now.x <= problem.low) | (now.x >= problem.high))
+            direction = np.where(pressed | problem.held(now.x, -direction), 0.0, direction)
         rate = float(now.slope @ direction)
         if before is None or not -math.inf < rate < 0:
             if not now.slope.any():
@@ -133,48 +128,62 @@ def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
 
 
 def lbfgs(problem: Problem, x: Array, scale: Array | None = None) -> Iterator[Array]:
-    """The two-loop recursion, on inner products so that a step reads the pairs only twice."""
-    m = _LBFGS_MEMORY
-    pairs, products = np.zeros((2 * m, len(x))), np.zeros((2 * m, 2 * m))  # step, change, step, ...
-    order: deque[int] = deque(maxlen=m)
-    along = np.zeros(2 * m)
+    """Limited-memory BFGS, in the variables x/scale."""
+    return _descend(problem, x, 0.9, _Memory(len(x), scale, problem.bounded).direction, scaled=True)
 
-    def choose(before: Sample, now: Sample) -> Array:
-        nonlocal along
-        k = order.popleft() if len(order) == m else min({*range(0, 2 * m, 2)} - {*order})
-        step = np.subtract(now.x, before.x, out=pairs[k])
-        change = np.subtract(now.slope, before.slope, out=pairs[k + 1])
-        slope = now.slope
-        if scale is not None:
-            step /= scale
-            change *= scale
-            slope = slope * scale
-        if problem.bounded:
+
+class _Memory:
+    """The last few steps, in even rows, each followed by the change of slope over it.
+
+    The two-loop recursion runs on their inner products, so a step reads the rows only twice.
+    """
+
+    def __init__(self, size: int, scale: Array | None, bounded: bool) -> None:
+        self.scale, self.bounded, rows = scale, bounded, 2 * _LBFGS_MEMORY
+        self.rows = np.zeros((rows, size))
+        self.products = np.zeros((rows, rows))  # of each row with each change of slope
+        self.along = np.zeros(rows)  # of each row with the slope
+        self.order: deque[int] = deque()  # the steps in use, oldest first
+        self.spare = list(range(0, rows, 2))
+
+    def direction(self, before: Sample, now: Sample) -> Array:
+        slope = now.slope if self.scale is None else now.slope * self.scale
+        self._remember(before, now, slope)
+        if not self.order:
+            return np.zeros(len(slope))
+        weights, gamma = self._two_loops()
+        direction: Array = -weights @ self.rows
+        direction -= gamma * slope
+        return direction if self.scale is None else direction * self.scale
+
+    def _remember(self, before: Sample, now: Sample, slope: Array) -> None:
+        k, products = self.spare.pop() if self.spare else self.order.popleft(), self.products
+        step = np.subtract(now.x, before.x, out=self.rows[k])
+        change = np.subtract(now.slope, before.slope, out=self.rows[k + 1])
+        if self.scale is not None:
+            step /= self.scale
+            change *= self.scale
+        if self.bounded:
             change *= step != 0
-        earlier, along = along, pairs @ slope
-        products[k + 1] = pairs @ change if problem.bounded else along - earlier
-        products[k + 1, k : k + 2] = pairs[k : k + 2] @ change
+        earlier, self.along = self.along, self.rows @ slope
+        products[k + 1] = self.rows @ change if self.bounded else self.along - earlier
+        products[k + 1, k : k + 2] = self.rows[k : k + 2] @ change
         products[:, k + 1] = products[k + 1]
-        if products[k + 1, k] > 0:
-            order.append(k)
-        if not order:
-            return np.zeros(len(x))
-        weights, alphas = np.zeros(2 * m), {}
-        for k in reversed(order):
+        (self.order if products[k + 1, k] > 0 else self.spare).append(k)
+
+    def _two_loops(self) -> tuple[Array, float]:
+        """The inverse Hessian times the slope, as weights on the rows and a weight on the slope."""
+        products, along = self.products, self.along
+        weights, alphas, newest = np.zeros(len(along)), {}, self.order[-1]
+        for k in reversed(self.order):
             alphas[k] = (along[k] + products[k, 1::2] @ weights[1::2]) / products[k, k + 1]
             weights[k + 1] -= alphas[k]
-        k = order[-1]
-        gamma = products[k, k + 1] / products[k + 1, k + 1]
+        gamma = products[newest, newest + 1] / products[newest + 1, newest + 1]
         weights *= gamma
-        for k in order:
-            weights[k] = (
-                alphas[k] - (gamma * along[k + 1] + products[k + 1] @ weights) / products[k, k + 1]
-            )
-        direction: Array = -weights @ pairs
-        direction -= gamma * slope
-        return direction if scale is None else direction * scale
-
-    return _descend(problem, x, 0.9, choose, scaled=True)
+        for k in self.order:
+            beta = (gamma * along[k + 1] + products[k + 1] @ weights) / products[k, k + 1]
+            weights[k] = alphas[k] - beta
+        return weights, gamma
 
 
 def newton(problem: Problem, x: Array, rate: Callable[[int], float]) -> Iterator[Array]:

@@ -93,8 +93,11 @@ class FusedStepper:
         widths = (1,) * len(self.state)
         return stepper_switch(self._tape.inputs, self._tape.outputs, widths, self.fused.size)
 
-    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
-        """Up to `count` iterates, and whether the run halted. `expected` more steps are likely."""
+    def advance(self, expected: int) -> tuple[Array, bool]:
+        """Some of the `expected` iterates, and whether the run halted."""
+        return self._advance(expected, expected)
+
+    def _advance(self, count: int, expected: int) -> tuple[Array, bool]:
         count = min(count, 1 << 16, 1 + int(_CHUNK_WORK * PYTHON_STEP / self._cost))
         worthwhile = self._cost * expected > 1e6 or "_switch" in vars(self)
         native = self._switch.native(self._cost * max(count, expected)) if worthwhile else None
@@ -208,13 +211,13 @@ class BatchStepper(FusedStepper):
             tape.inputs, tape.outputs, (1,) * len(self.state), self.fused.size, self._batch, lanes
         )
 
-    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
+    def advance(self, expected: int) -> tuple[Array, bool]:
         if self._row >= self._dealt:
             self._columns = self._dealer.deal(expected)
             self._row, self._dealt = 0, len(self._columns[0])
             self._pointers = addresses(self._columns, self._dealt)
         left = -((self._row - self._dealt) // self.batches.size)
-        return super().advance(min(count, left), 10 * expected)
+        return self._advance(min(expected, left), 10 * expected)
 
     def _inputs(self) -> list[float]:
         columns = [column[self._row :] for column in self._columns]
@@ -262,7 +265,7 @@ class WideStepper:
     def watch(self, threshold: float, patience: int) -> None:
         self._threshold, self._patience, self._calm = threshold, patience, 0
 
-    def advance(self, count: int, expected: int) -> tuple[Array, bool]:
+    def advance(self, expected: int) -> tuple[Array, bool]:
         n, scalars = len(self.x), [*self._shared, *self._settings, self._threshold]
         columns, probe = [self.x, *self._own, *self._box], self.x
         if self.update.probe is not X:
