@@ -96,6 +96,8 @@ class Inspection:
         if not self.points:
             where = "at or near the given point" if self.asked else "at any point tried"
             hint = "" if self.asked else "; pass `at` or `bounds` to say where it is"
+            if len(self.asked) > 1 and self.function.raised:
+                hint = "; f is given one vector at a time, so each row of `at` is a point"
             raised = f" (it raised {self.function.raised})" if self.function.raised else ""
             return Verdict(None, f"f is not a finite number {where}{raised}{hint}")
         for claim in self.claims:
@@ -106,7 +108,25 @@ class Inspection:
         return self._summary()
 
     def explain(self, failure: Failure) -> Verdict:
-        return explain(failure, self.points, self.layout)
+        verdict = explain(failure, self.points, self.layout)
+        if not self._may_be_stairs(failure):
+            return verdict
+        doubt = "f has steps that floats may not resolve, and yours is right between them"
+        return Verdict(None, f"{verdict.message.partition(': ')[0]}; {doubt}")
+
+    def _may_be_stairs(self, failure: Failure) -> bool:
+        """Whether steps of `floor` or its like could make a right claim fail.
+
+        Treads too narrow for floats pass for a ramp, and on a tread the chain rule can meet 0/0.
+        """
+        found = failure.comparison
+        is_number = math.isfinite(found.claimed)
+        if is_number and not (found.step and found.error < abs(found.measured)):
+            return False  # no ramp; and mpmath, which reports no step, resolves any tread
+        moved = found.direction if is_number else np.ones(self.layout.size)
+        others = filter(None, map(failure.at, self.points))
+        treads = (other.point for other in others if other.gap <= 1e-6 * other.size)
+        return any(failure.claim.jumps(x, moved, parts=4) > 1 for x in treads)
 
     def failure(self, whole: Claim, x: Array, asked: bool = False) -> Failure | None:
         """An entry of the claim that is wrong at `x`. Those that are confirmed are recorded."""

@@ -70,16 +70,19 @@ class Claim:
         """The direction of one variable, as long as its scale."""
         return np.where(np.arange(len(x)) == k, scales(x, self.low, self.high), 0)
 
-    def jumps(self, x: Array, direction: Array) -> bool:
-        """Whether the function has a plain jump near `x`, in the variables of `direction`."""
+    def jumps(self, x: Array, direction: Array, parts: int = 1) -> int:
+        """How many `parts` of a line through `x` hold a jump. It moves what `direction` moves."""
         move = np.where(direction != 0, scales(x, self.low, self.high), 0)
 
-        def line(t: float) -> float:
-            return self.value(np.clip(x + t * move, self.low, self.high))
+        def has_jump(middle: float, reach: float) -> bool:
+            def line(t: float) -> float:
+                return self.value(np.clip(x + (middle + t) * move, self.low, self.high))
+
+            size = abs(line(0.0)) + abs(line(reach) - line(-reach))
+            return 1e-3 * size < jump(line, reach, 1e-3 * size) < 100 * size
 
         with np.errstate(all="ignore"):
-            size = abs(line(0.0)) + abs(line(0.9) - line(-0.9))
-            return 1e-3 * size < jump(line, 0.9, 1e-3 * size) < 100 * size
+            return sum(has_jump(0.9 * ((2 * k + 1) / parts - 1), 0.9 / parts) for k in range(parts))
 
     def compare(self, x: Array, direction: Array, slopes: Array | None = None) -> Comparison | None:
         """Test the claim at `x`; None if no difference can be taken. `slopes` saves a call."""

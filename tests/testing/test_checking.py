@@ -203,3 +203,30 @@ from symgd.testing import assert_gradient
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: symgd.testing.assert_gradient needs Hypothesis" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ceil(1 + 250x) + 0y",
+        "sqrt(ceil(gamma(x))) + 0y",
+        "floor(1 - exp(sqrt(2x^2))) + 0y",
+        "ceil(cosh((y/(1 + exp(x)))^3))",
+        "ceil(cosh(1/3 - y)) - (1 - exp(y))*y - x",
+        "cosh(y*cosh(sqrt(ceil(x)/sqrt(y))))",
+    ],
+)
+def test_a_right_gradient_of_a_staircase_is_never_wrong(text):
+    f = Formula(text, ["x", "y"])
+    assert check_gradient(f.fun, f.jac, n=2).correct is not False
+
+
+def test_a_bug_between_the_steps_of_a_staircase_is_still_wrong():
+    assert (
+        check_gradient(lambda v: np.floor(v[0]) + v[0] ** 2, lambda v: 3 * v, n=1).correct is False
+    )
+
+
+def test_a_matrix_taken_for_points_is_explained():
+    verdict = check_gradient(lambda w: w[3, 1], lambda w: w, at=np.ones((4, 2)))
+    assert "each row of `at` is a point" in verdict.message
