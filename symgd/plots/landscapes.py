@@ -137,7 +137,7 @@ def _colour_bar(ax: Axes, filled: Any, levels: Array) -> None:
     digits = next(d for d in range(6, 18) if len({show_number(t, d) for t in ticks}) == len(ticks))
     bar = ax.figure.colorbar(filled, ax=ax, fraction=0.05, pad=0.03)
     bar.set_ticks(ticks.tolist(), labels=[show_number(tick, digits) for tick in ticks])
-    bar.ax.set_title("$f$")
+    bar.set_label("$f$", rotation=0, fontsize=12)
     bar.minorticks_off()
 
 

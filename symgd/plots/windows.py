@@ -76,7 +76,13 @@ def _around_paths(formula: Formula, paths: Sequence[Path]) -> Array:
             np.where(low - floor <= near, np.minimum(floor, low), low),
             np.where(ceiling - high <= near, np.maximum(ceiling, high), high),
         )
-    return padded(low, high, 1.15 if len(low) == 1 else 1.3, balance=True)
+    window = padded(low, high, 1.15 if len(low) == 1 else 1.3, balance=True)
+    if len(low) == 1:
+        return window
+    # A strip is enough to show what the bounds forbid.
+    floors, ceilings = zip(*(path.result.bounds for path in paths), strict=True)
+    allowed = window.clip(np.min(floors, axis=0), np.max(ceilings, axis=0))
+    return window.clip(*padded(allowed[0], allowed[1], 1.2))
 
 
 def padded(low: Array, high: Array, factor: float, balance: bool = False) -> Array:

@@ -127,3 +127,9 @@ def test_a_long_formula_gets_a_plain_title_that_fits(drawn):
     ax.figure.draw_without_rendering()
     assert ax.get_title().startswith("sin(2*x + 1)^2") and "..." in ax.get_title()
     assert ax.title.get_window_extent().width < ax.figure.bbox.width
+
+
+def test_little_of_the_window_is_spent_beyond_the_bounds(drawn):
+    ax = drawn(minimize("(b - 0.1)^2 + (h - 0.9)^2", (0.05, 0.1), bounds=(0, 1)))
+    low, high = ax.get_xlim()
+    assert -0.1 * (high - low) < low < 0
