@@ -7,9 +7,7 @@ import click
 import symgd
 from symgd.cli import options, values
 from symgd.cli.commands import command
-from symgd.cli.runs import check_pictures, conclude
-
-_OUTPUTS = ("as_json", "table", "history", "plot", "kind", "animate")
+from symgd.cli.runs import conclude
 
 
 def _alias(text: str) -> tuple[str, str]:
@@ -79,9 +77,4 @@ def fit(model: str, data: str, **keywords: Any) -> None:
       symgd fit "v = g*t" drop.xlsx --column "t=Time (s)" --sigma 0.05 --plot drop.png
       symgd fit "y = a + b*x" line.csv --method adam --lr 0.01 --batch-size 32 --epochs 50
     """
-    outputs = {name: keywords.pop(name, None) for name in _OUTPUTS}
-    check_pictures(outputs["plot"], outputs["kind"], outputs["animate"])
-    result = symgd.fit(model, data, **keywords)
-    # Epochs, like steps, ask for a length of run rather than for a minimum.
-    steps = result.nit if "epochs" in keywords else keywords.get("steps")
-    conclude(lambda steps: result, steps=steps, **outputs)
+    conclude(symgd.fit, model, data, **keywords)

@@ -98,4 +98,4 @@ def compare(
     comparison = symgd.compare(formula, **keywords)
     show(comparison, as_json)
     draw(comparison, plot, kind, animate)
-    finish(any(went_well(result, keywords.get("steps")) for result in comparison.values()))
+    finish(any(went_well(result, keywords) for result in comparison.values()))

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from symgd.cli import values
+from symgd.reading.lists import split
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,7 +62,7 @@ bounds = listed(
 constraints = listed(
     "--constraints",
     "--constraint",
-    read=values.split,
+    read=split,
     metavar="RELATIONS",
     help='Such as "x + y <= 1, x = 2y".',
 )

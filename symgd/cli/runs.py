@@ -1,7 +1,7 @@
 """What a command does with the result of a run: print it, save it, draw it, and exit."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -40,11 +40,13 @@ def conclude(
     if history:
         result.history.to_csv(history)
     draw(result, plot, kind, animate)
-    finish(went_well(result, keywords.get("steps")))
+    finish(went_well(result, keywords))
 
 
-def went_well(result: "Result", steps: int | None) -> bool:
-    return result.success or (result.nit == steps and result.status != "diverged")
+def went_well(result: "Result", keywords: Mapping[str, Any]) -> bool:
+    """Steps and epochs ask for a length of run, rather than for a minimum."""
+    complete = "epochs" in keywords or result.nit == keywords.get("steps")
+    return result.success or (complete and result.status != "diverged")
 
 
 def check_pictures(plot: Path | None, kind: str | None, animate: Path | None = None) -> None:

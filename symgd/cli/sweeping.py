@@ -45,7 +45,7 @@ def sweep(
     runs = symgd.sweep(formula, **{name: _numbers(name, value) for name, value in keywords.items()})
     show(runs, as_json)
     draw(runs, plot, kind)
-    finish(went_well(runs.best, keywords.get("steps")))
+    finish(went_well(runs.best, keywords))
 
 
 def _numbers(name: str, value: Any) -> Any:

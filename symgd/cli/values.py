@@ -1,26 +1,14 @@
 """Points, bounds and counts as they are typed. Numbers stay text, for the library to read."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
+from symgd.reading.lists import is_enclosed, split
+
 _DEEPEST = 3  # brackets within brackets that are taken for lists
-
-
-def split(text: str) -> list[str]:
-    """The parts between the commas that are outside all brackets."""
-    cuts = [k for k, depth in _depths(text) if text[k] == "," and depth == 0]
-    return [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
-
-
-def _depths(text: str) -> Iterator[tuple[int, int]]:
-    depth = 0
-    for k, character in enumerate(text):
-        depth += (character in "([{") - (character in ")]}")
-        yield k, depth
 
 
 def read_values(text: str, nesting: int = 0) -> Any:
@@ -32,7 +20,7 @@ def read_values(text: str, nesting: int = 0) -> Any:
     parts = split(text)
     if nesting > _DEEPEST:
         return text
-    if len(parts) == 1 and _is_list(parts[0]):
+    if len(parts) == 1 and is_enclosed(parts[0]):
         return read_values(parts[0][1:-1], nesting + 1)
     if not any(map(_is_named, parts)):
         return parts[0] if len(parts) == 1 else [read_values(part, nesting + 1) for part in parts]
@@ -49,12 +37,7 @@ def read_values(text: str, nesting: int = 0) -> Any:
 
 
 def _is_named(part: str) -> bool:
-    return any(part[k] == "=" and depth == 0 for k, depth in _depths(part))
-
-
-def _is_list(part: str) -> bool:
-    enclosed = len(part) > 1 and all(depth for _, depth in _depths(part[:-1]))
-    return enclosed and part[0] + part[-1] in ("()", "[]", "{}")
+    return split(part, "=") != [part]
 
 
 def read_named(text: str) -> dict[str, Any]:

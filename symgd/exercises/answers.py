@@ -11,6 +11,7 @@ from typing import Any
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape, evaluator
+from symgd.reading.lists import split
 from symgd.reading.text import read_number
 from symgd.report import shorten, show_list
 from symgd.variables import name_of
@@ -23,20 +24,9 @@ _TIMES_TEN = re.compile(
     r"(?:[x*×·]|\\times|\\cdot)10(?:(?:\^|\*\*)[({]?([-+−]?\d+)[)}]?|([⁻⁺]?[⁰¹²³⁴-⁹]+))$"
 )
 _RAISED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
-_SPACED = re.compile(r"(-?\d+\.\d+\s+)+-?\d+\.\d+")
+_SPACED = re.compile(r"(-?\d*\.\d+\s+)+-?\d*\.\d+")
+_NEXT_NAME = re.compile(r"(?<=[\d)]) (?=[^\W\d]\w{0,20} ?=)|,? and ")  # x = 1 y = 2; 1 and 2
 _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
-
-
-def split(text: str, marks: str) -> list[str]:
-    """The pieces between any of `marks`, outside brackets."""
-    pieces, depth, start = [], 0, 0
-    for found in re.finditer(f"[{re.escape('()[]{}⟨⟩' + marks)}]", text):
-        depth += (found[0] in "([{⟨") - (found[0] in ")]}⟩")
-        if found[0] in marks and depth == 0:
-            pieces.append(text[start : found.start()].strip())
-            start = found.end()
-    last = text[start:].strip()
-    return [*pieces, last] if last or not pieces else pieces
 
 
 def components(text: str) -> list[str]:
@@ -148,6 +138,7 @@ class Written:
 def read_point(given: Any, names: Sequence[str]) -> list[Written]:
     """A point as text, numbers or a mapping. In text, "y = 2, x = 1" goes by its names."""
     if isinstance(given, str):
+        given = _NEXT_NAME.sub(", ", given)
         pieces = components(given)
         if len(pieces) == 1:  # as in "(x, y) = (1, 2)"
             pieces = components(labelled(given)[1])
@@ -155,7 +146,9 @@ def read_point(given: Any, names: Sequence[str]) -> list[Written]:
         labels = [name_of(label.rstrip("*")) if label else None for label, _ in pairs]
         given = [text for _, text in pairs]
         if len(names) > 1 and len(given) == len(names) and any(labels):
-            given = dict(zip([label or "nothing" for label in labels], given, strict=True))
+            if not all(labels):
+                raise ValueError(f"give only {show_list(names)}, and name all of them or none")
+            given = dict(zip(labels, given, strict=True))
     return [Written.read(entry) for entry in by_name(given, names, "a point")]
 
 
@@ -163,7 +156,7 @@ def steps_in(text: str, size: int) -> dict[Any, str]:
     """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
     if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
         raise ValueError("write a decimal with a point, or put a space after the comma of a list")
-    text = re.sub(r"->|→", ";", text).strip()
+    text = re.sub(r"->|→|,? (?:and )?then ", ";", text).strip()
     pieces = [piece for piece in split(text, ";\n") if piece]
     if len(pieces) == 1:
         parts = components(text)

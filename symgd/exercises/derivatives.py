@@ -8,7 +8,7 @@ from typing import Any
 
 from symgd.arithmetic.exact import as_float, is_finite
 from symgd.exercises import showing
-from symgd.exercises.answers import by_name, components, labelled, split
+from symgd.exercises.answers import by_name, components, labelled
 from symgd.exercises.comparing import Comparison, Mismatch
 from symgd.exercises.mistakes import likely_mistakes
 from symgd.exercises.tidying import tidy_gradient
@@ -17,6 +17,7 @@ from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
+from symgd.reading.lists import split
 from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
 from symgd.verdict import Verdict

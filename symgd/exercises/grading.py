@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from symgd.exercises.sheets import Question, read_sheet
 from symgd.progress import Progress
+from symgd.reading.cells import without_unit
 from symgd.reading.errors import FormulaError
 from symgd.reading.tables import read_table
 from symgd.report import Block, Reportable, Table, printable, shorten, show_list, spreadsheet_text
@@ -68,9 +70,10 @@ def grade(
 
 
 def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) -> "Marks":
-    table = read_table(answers, wanted=[question.name for question in questions])
-    headers = [name.casefold() for name in table.names]
+    table = read_table(answers, wanted=[question.name for question in questions], lenient=True)
     asked = {q.name.strip().casefold(): q for q in questions}
+    headers = [name.casefold() for name in table.names]
+    headers = [h if h in asked or without_unit(h) in headers else without_unit(h) for h in headers]
     present = [q for name, q in asked.items() if name in headers[1:]]
     if headers and headers[0] in asked:
         raise ValueError(f"the first column of {table.source} must name the students")
@@ -83,14 +86,23 @@ def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) 
     columns = [table.text(headers.index(q.name.strip().casefold())) for q in present]
     judged, rows = cache(lambda k, text: _judged(present[k], text)), []
     with Progress(len(table) * len(present), progress, "answer") as bar:
-        for student, *texts in zip(table.text(0), *columns, strict=True):
+        for row, student, *texts in zip(table.rows, table.text(0), *columns, strict=True):
             for k, text in enumerate(texts):
                 shown = shorten(text) if len(text) > LONGEST_ANSWER else text
-                rows.append(Mark(shorten(student), present[k].name, shown, *judged(k, text)))
+                fault = table.faults.get(row)
+                outcome = ("unreadable", "", fault) if fault else judged(k, text)
+                rows.append(
+                    Mark(shorten(student) or f"row {row}", present[k].name, shown, *outcome)
+                )
                 bar.update()
     absent = [q.name for name, q in asked.items() if name not in headers]
-    unused = [name for name in table.names[1:] if name and name.casefold() not in asked]
-    notes = {"Questions with no column": absent, "Columns that are not questions": unused}
+    unused = [n for n, h in zip(table.names[1:], headers[1:], strict=True) if n and h not in asked]
+    notes = {
+        "Questions with no column": absent,
+        "Columns that are not questions": unused,
+        "Rows to mend and mark again": [*map(str, table.faults)],
+        "Students with several rows": [s for s, n in Counter(table.text(0)).items() if s and n > 1],
+    }
     return Marks(rows, [f"{what}: {show_list(names)}" for what, names in notes.items() if names])
 
 
@@ -100,8 +112,9 @@ def _judged(question: Question, text: str) -> tuple[str, str, str]:
         return "blank", "", "no answer was given"
     if len(text) > LONGEST_ANSWER:
         return "too_long", "", f"an answer may have {LONGEST_ANSWER:,} characters at most"
+    text = text.removeprefix("'")  # a spreadsheet's mark for text
     try:
-        verdict = question.marker.check(text.removeprefix("'"))  # a spreadsheet's mark for text
+        verdict = question.marker.check(re.sub(r"(?<=[^\d.])\.$", "", text))  # a full stop
     except FormulaError as error:
         return "unreadable", "", error.reason
     except ValueError as error:

@@ -1,14 +1,14 @@
 """`check_steps`: mark the iterates of a method, as a fair teacher would."""
 
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from symgd.arithmetic.exact import Exact, as_float, shaken
-from symgd.arithmetic.floats import EPSILON
-from symgd.arithmetic.precise import context, precise
+from symgd.arithmetic.exact import Exact, as_float
+from symgd.arithmetic.floats import EPSILON, SCALARS
 from symgd.exercises import showing
 from symgd.exercises.answers import MORE_DIGITS, Written, read_point, steps_in
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
@@ -23,7 +23,8 @@ from symgd.verdict import Verdict
 MOST_STEPS = 10_000
 MOST_SOLVED_STEPS = 200  # of a method that searches along a line or solves a system
 MOST_DIAGNOSED = 5  # wrong steps whose slip is looked for
-LONGEST_GAP = 200  # steps over which a student's own value, or a slip, is followed
+LAST_FOLLOWED = 200  # the last step to which a student's own value, or a slip, is followed
+MOST_SHOWN = 30  # rows of right steps, and of others
 
 SLIPS = {
     "truncated": "it was cut off, not rounded",
@@ -123,7 +124,16 @@ class StepsQuestion:
             answers = dict(enumerate(answers if hasattr(answers, "__len__") else [answers], 1))
         if not answers:
             raise ValueError("there are no steps to check")
-        return {self._step_number(t, 0): read_point(point, names) for t, point in answers.items()}
+        given = {self._step_number(t, 0): read_point(point, names) for t, point in answers.items()}
+        # One point more than was asked for, and the first is the start: they count from 0.
+        one_more = self.steps and [*given] == [*range(1, self.steps + 2)]
+        if (
+            one_more
+            and self._grade(given[1], self.path[0])
+            and not self._grade(given[1], self.path[1])
+        ):
+            return {t - 1: point for t, point in given.items()}
+        return given
 
     def _step_number(self, given: Any, least: int) -> int:
         digits = isinstance(given, str) and given.strip().isdecimal() and len(given) < 20
@@ -177,16 +187,21 @@ class StepsQuestion:
 
     @cached_property
     def _float_paths(self) -> list[_Path]:
-        """Runs with errors of the size that float64 makes."""
-        kinds = [shaken(precise(), context().mpf(EPSILON), seed) for seed in range(2)]
-        start = Position([*map(precise().number, self.path[0].x)])
-        return [_Path(stepper(Landscape(self.land.formula, k), self.method), start) for k in kinds]
+        """A run in float64, and one whose every step is also rounded another way."""
+        step, rng = stepper(Landscape(self.land.formula, SCALARS), self.method), random.Random(0)
+
+        def jolted(at: Position) -> Position:
+            after = step(at)
+            return replace(after, x=[x * (1 + EPSILON * rng.choice((-1, 1))) for x in after.x])
+
+        start = Position(floats(self.path[0].x).tolist())
+        return [_Path(step, start), _Path(jolted, start)]
 
     def _float_error(self, t: int, k: int) -> float:
         true = as_float(self.path[t].x[k])
         try:
             errors = [abs(as_float(path[t].x[k]) - true) for path in self._float_paths]
-        except Stuck:
+        except (ArithmeticError, ValueError):  # floats raise where they overflow
             errors = []
         return min(max([EPSILON * abs(true) / 4, *errors]), 1e300)
 
@@ -236,6 +251,8 @@ class StepsQuestion:
 
     def _verdict(self, marks: Sequence[_Mark], missing: Sequence[str]) -> Verdict:
         names, words = self.land.names, {True: "right", False: "wrong", None: "undecided"}
+        faults = [m for grade in (False, None) for m in marks if m.correct is grade]
+        shown = [m for m in marks if m.correct][:MOST_SHOWN] + faults[:MOST_SHOWN]
         rows = [
             [
                 str(mark.t),
@@ -243,22 +260,21 @@ class StepsQuestion:
                 ", ".join(map(showing.plainest, mark.true)),
                 words[mark.correct] + f": {mark.note}" * bool(mark.note),
             ]
-            for mark in marks
+            for mark in sorted(shown, key=lambda mark: mark.t)
         ]
         details: list[Block] = [
             Fields(self.land.formula.fields()),
             Table(["step", "yours", "true", ""], rows),
+            *[f"{len(marks) - len(shown):,} more steps are not shown."] * (len(shown) < len(marks)),
         ]
         expected = {
             mark.t: dict(zip(names, floats(self.path[mark.t].x).tolist(), strict=True))
             for mark in marks
             if mark.true
         }
-        faults = [m for grade in (False, None) for m in marks if m.correct is grade]
         if not faults:
-            message = (
-                "the step is right" if len(marks) == 1 else f"all {len(marks)} steps are right"
-            )
+            few = {1: "the step is right", 2: "both steps are right"}
+            message = few.get(len(marks), f"all {len(marks):,} steps are right")
             if missing:
                 message = f"what is given is right, but step {show_list(missing)} is missing"
             return Verdict(None if missing else True, message, expected, details=details)
@@ -290,7 +306,7 @@ def _sequel(later: Sequence[_Mark], first: _Mark) -> str:
 
 
 def _advanced(step: Step, position: Position, t: int) -> Position | None:
-    if t - position.t > LONGEST_GAP:
+    if t > LAST_FOLLOWED:
         return None
     try:
         while position.t < t:

@@ -19,6 +19,17 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _TO_PYTHON = {mark: str.maketrans(mark, ".", group + " '’") for mark, group in (".,", ",.")}
+_WITH_UNIT = re.compile(r"(\w+) ?(?:\(.*\)|\[(?!\d+\]).*\]|/ .+)")
+
+
+def without_unit(header: str) -> str:
+    """The name in a header that ends with a unit.
+
+    >>> [without_unit(header) for header in ("t (s)", "v[m/s]", "T / K", "x[0]", "x/y")]
+    ['t', 'v', 'T', 'x[0]', 'x/y']
+    """
+    found = _WITH_UNIT.fullmatch(header)
+    return found[1] if found else header
 
 
 def cell_text(cell: Any) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.reading.cells import cell_text, looks_numeric
-from symgd.report import printable, show_list
+from symgd.reading.cells import cell_text, looks_numeric, without_unit
+from symgd.report import printable, shorten, show_list
 
 TOP = 100  # the header is among this many rows
 LARGE = 100_000  # characters; a longer file is first tried as nothing but numbers
@@ -26,8 +26,11 @@ WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods and .xls fil
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 Row: TypeAlias = tuple[int, list[Any]]  # its number in the file, and its cells
-Body: TypeAlias = tuple[Sequence[int], Sequence[Sequence[Any]]]  # row numbers, and columns
+# Row numbers, columns, and what is wrong with any rows that could not be divided.
+Body: TypeAlias = tuple[Sequence[int], Sequence[Sequence[Any]], Mapping[int, str]]
 
+_UNMATCHED = "a quotation mark is unmatched"
+_UNQUOTED = "a cell that holds the separator needs quotation marks"
 _UNIT = re.compile(r"-+|[(\[]\D.{0,20}[)\]]")
 
 
@@ -42,7 +45,7 @@ class Sheet:
     matrix: Array | None = None
 
 
-def read_file(path: Path, wanted: Collection[str], sheet: str | None) -> Sheet:
+def read_file(path: Path, wanted: Collection[str], sheet: str | None, lenient: bool) -> Sheet:
     source = printable(path.name)
     try:
         data = path.read_bytes()
@@ -51,7 +54,7 @@ def read_file(path: Path, wanted: Collection[str], sheet: str | None) -> Sheet:
     wanted = {name.casefold() for name in wanted}
     if data.startswith(WORKBOOKS):
         return _read_workbook(data, source, wanted, sheet)
-    return _read_text(_decode(data, source), source, wanted)
+    return _read_text(_decode(data, source), source, wanted, lenient)
 
 
 def _decode(data: bytes, source: str) -> str:
@@ -65,7 +68,7 @@ def _decode(data: bytes, source: str) -> str:
     return data.decode(encoding, errors="replace")
 
 
-def _read_text(text: str, source: str, wanted: Collection[str]) -> Sheet:
+def _read_text(text: str, source: str, wanted: Collection[str], lenient: bool) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may be enormous
     if text.startswith("```"):  # copied with its code fence
         text = re.sub(r"(?m)^```.*", "", text)
@@ -76,6 +79,8 @@ def _read_text(text: str, source: str, wanted: Collection[str]) -> Sheet:
     spaced = separator == SPACES and len(header) > 1
 
     def body() -> Body:
+        if lenient and separator != SPACES:
+            return _salvage(text, separator, number, len(header), source)
         return _body(_split(text, separator, source), number, len(header), source, spaced)
 
     matrix = _matrix(text, separator, number, len(header)) if len(text) > LARGE else None
@@ -95,7 +100,40 @@ def _split(text: str, separator: str, source: str, strict: bool = True) -> Itera
                 cells = [] if strict else cells[1:]
             yield number, _with_units(cells) if separator == SPACES and not strict else cells
     except csv.Error as error:
-        raise ValueError(f"{source}, row {number + 1}: a quotation mark is unmatched") from error
+        raise ValueError(f"{source}, row {number + 1}: {_UNMATCHED}") from error
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[str, list[str] | None]]:
+    """The first line of each row, and its cells. An unmatched quotation mark spoils one line."""
+    lines, start = io.StringIO(text, newline="").readlines(), 0
+    while start < len(lines):
+        rest = (lines[k] for k in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error:
+            cells = None
+        yield lines[start].strip(), cells
+        start += 1 if cells is None else reader.line_num
+
+
+def _salvage(text: str, separator: str, header: int, width: int, source: str) -> Body:
+    """The body, in which a row that cannot be divided keeps only its first cell."""
+    records = list(_records(text, separator))[header:]
+    # Some programs end every row with a separator. In any other file, that is a cell too many.
+    usual = min((len(cells) for _, cells in records if cells and cells[width - 1 :]), default=width)
+    rows: list[Row] = []
+    faults = {}
+    for number, (line, cells) in enumerate(records, header + 1):
+        if line.startswith("# ") or not line.strip(separator + " "):
+            continue
+        if cells is None or len(cells) > usual or any(map(cell_text, cells[width:])):
+            cause = _UNMATCHED if cells is None else _UNQUOTED
+            faults[number] = f"row {number}: {cause}: {shorten(line, 200)}"
+            first = (cells or next(_split(line, separator, source, strict=False))[1])[0]
+            cells = [first.strip() or f"row {number}"]
+        rows.append((number, cells))
+    return *_body(iter(rows), 0, width, source)[:2], faults
 
 
 def _with_units(words: list[str]) -> list[str]:
@@ -136,7 +174,8 @@ def _labels(cells: list[str]) -> int:
 
 
 def _hits(cells: list[str], wanted: Collection[str]) -> int:
-    return len({name for cell in cells if (name := cell.casefold()) in wanted})
+    names = {cell.casefold() for cell in cells}
+    return len({name for name in names if name in wanted or without_unit(name) in wanted})
 
 
 def _header(top: list[Row], wanted: Collection[str], source: str) -> Row:
@@ -191,15 +230,13 @@ def _body(rows: Iterator[Row], header: int, width: int, source: str, spaced: boo
             if spaced or any(map(cell_text, cells[width:])):
                 raise ValueError(
                     f"{source}, row {number}: the header has {width} cells and this row has "
-                    f"{len(cells)}"
-                    + "; a cell that holds the separator needs quotation marks"
-                    * (len(cells) > width)
+                    f"{len(cells)}" + f"; {_UNQUOTED}" * (len(cells) > width)
                 )
             cells = (cells + [""] * width)[:width]
         if numbers or not _is_units(cells):
             numbers.append(number)
             flat += cells
-    return numbers, [flat[k::width] for k in range(width)]
+    return numbers, [flat[k::width] for k in range(width)], {}
 
 
 def _is_units(cells: list[Any]) -> bool:

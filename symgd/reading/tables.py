@@ -11,6 +11,7 @@ To fit a model:
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.reading.cells import cell_number, cell_text, certain_marks, decimal_marks
+from symgd.reading.cells import cell_number, cell_text, certain_marks, decimal_marks, without_unit
 from symgd.reading.files import Body, Sheet, read_file
 from symgd.reading.pasted import canonical_name
 from symgd.report import printable, shorten, show_list, suggestion
@@ -29,6 +30,7 @@ from symgd.report import printable, shorten, show_list, suggestion
 SAMPLE = 1000  # cells of each other column that are asked for the decimal mark
 SUMMARY_ROWS = 5  # a row of totals is among the last few
 
+_NAMING = 'to name a column, pass columns={"t": "Time (s)"}, or --column "t=Time (s)"'
 _SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg)\s*:?")
 
 
@@ -57,6 +59,11 @@ class Table:
         """The number of each row in its file, counting from 1."""
         return self._body[0]
 
+    @property
+    def faults(self) -> Mapping[int, str]:
+        """What is wrong with each row that a `lenient` reading could not divide into cells."""
+        return self._body[2]
+
     def text(self, column: str | int) -> list[str]:
         """A column, by name or place, as it was typed. An empty cell is ""."""
         return [cell_text(cell) for cell in self._body[1][self._place(column)]]
@@ -78,18 +85,28 @@ class Table:
     def aliases(self, columns: Mapping[str, str] | None = None) -> dict[str, str]:
         """Headers by the name that a formula has for them. `columns` gives some other names."""
         given = {canonical_name(k): self._header(v) for k, v in (columns or {}).items()}
-        taken = set(given.values())
-        return {
-            canonical_name(name): name for name in self.names if name and name not in taken
-        } | given
+        free = [header for header in self.names if header and header not in given.values()]
+        stems = Counter(map(without_unit, self.names))
+        short = [header for header in free if stems[without_unit(header)] == 1]
+        return (
+            {canonical_name(without_unit(header)): header for header in short}
+            | {canonical_name(header): header for header in free}
+            | given
+        )
 
     def _header(self, name: str) -> str:
-        """The header that is `name`, if need be in another letter case."""
+        """The header that is `name`, if need be without its unit or in another letter case."""
         name = cell_text(name)
-        alike = {header for header in self.names if header.casefold() == name.casefold()}
-        if name not in alike and len(alike) != 1:
-            raise self.lacks(f"there is no column {shorten(name, 40)}", [name])
-        return name if name in alike else alike.pop()
+        folded = name.casefold()
+        for alike in (
+            {header for header in self.names if header == name},
+            {header for header in self.names if without_unit(header) == name},
+            {header for header in self.names if header.casefold() == folded},
+            {header for header in self.names if without_unit(header).casefold() == folded},
+        ):
+            if len(alike) == 1:
+                return alike.pop()
+        raise self.lacks(f"there is no column {shorten(name, 40)}", [name])
 
     def lacks(self, problem: str, names: Iterable[str]) -> ValueError:
         """An error that lists the columns, and suggests the nearest to one of `names`."""
@@ -187,10 +204,13 @@ def _is_summary(cell: Any) -> bool:
     return isinstance(cell, str) and bool(_SUMMARY.fullmatch(cell.strip()))
 
 
-def read_table(source: Any, *, wanted: Collection[str] = (), sheet: str | None = None) -> Table:
+def read_table(
+    source: Any, *, wanted: Collection[str] = (), sheet: str | None = None, lenient: bool = False
+) -> Table:
     """Read a path, a mapping of columns, a pandas or polars frame, or a structured array.
 
     `wanted` names columns that may be there. It helps to find the header and the worksheet.
+    If `lenient`, a row that cannot be divided keeps only its first cell, and is listed in `faults`.
 
     >>> len(read_table({"t": [0, 1, 2], "y": [5.0, 3.1, 1.8]}))
     3
@@ -198,7 +218,7 @@ def read_table(source: Any, *, wanted: Collection[str] = (), sheet: str | None =
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return Table(read_file(Path(source), wanted, sheet))
+        return Table(read_file(Path(source), wanted, sheet, lenient))
     if isinstance(source, Mapping):
         keys = list(source)
     elif isinstance(source, np.ndarray) and source.dtype.names:
@@ -215,7 +235,7 @@ def read_table(source: Any, *, wanted: Collection[str] = (), sheet: str | None =
         lengths = [f"{name} has {len(c)}" for name, c in zip(names, columns, strict=True)]
         raise ValueError(printable(f"the columns differ in length: {show_list(lengths)}"))
     rows = range(1, len(columns[0]) + 1 if columns else 1)
-    return Table(Sheet("the data", names, lambda: (rows, columns)))
+    return Table(Sheet("the data", names, lambda: (rows, columns, {})))
 
 
 def _column(given: Any, name: str) -> Any:
@@ -254,7 +274,12 @@ def match_columns(
     """
     aliases, names = table.aliases(columns), dict.fromkeys(chain(*sides))
     reserved = {*map(canonical_name, reserved)}
+    # A name that is given a value is a parameter, even beside a header such as "k (1/s)".
+    given = {*map(canonical_name, [*table.names, *(columns or ())])}
+    aliases = {name: h for name, h in aliases.items() if name in given or name not in reserved}
     used = {name: aliases[name] for name in names if name in aliases}
+    for name in names.keys() - used.keys() - reserved:
+        _only([(name, h) for h in aliases.values() if canonical_name(without_unit(h)) == name])
     if both := reserved & used.keys():
         raise ValueError(f"{min(both)} is a column of {table.source} and is also given a value")
     folded: dict[str, list[str]] = {}
@@ -274,12 +299,15 @@ def match_columns(
         if used.keys().isdisjoint(side):
             which = "the model" if len(sides) == 1 else "each side of the model"
             listed = show_list(sorted(side)) or "a constant"
-            raise table.lacks(f"{which} must use a column, and there is none in: {listed}", side)
+            problem = f"{which} must use a column, and there is none in: {listed}"
+            raise ValueError(f"{table.lacks(problem, side)}\n{_NAMING}")
     return used
 
 
 def _only(pairs: list[tuple[str, str]]) -> dict[str, str]:
     if len(pairs) > 1:
         guesses = show_list([f"{name} may be the column {header}" for name, header in pairs])
-        raise ValueError(printable(f"{guesses}; write the names as the header has them"))
+        raise ValueError(
+            printable(f"{guesses}; write the names as the header has them") + f"\n{_NAMING}"
+        )
     return dict(pairs)
