@@ -156,18 +156,19 @@ class Explanation(Reportable):
 
     def _table(self) -> Table:
         names, work = self.land.names, list(self.positions[-1].work)
-        single = len(names) == 1 and any(showing.is_short(p.x[0]) for p in self.positions[1:])
+        reached = [value for position in self.positions[1:] for value in position.x]
+        fractional = len(names) <= 3 and any(showing.is_short(v) and v % 1 for v in reached)
         rows: list[list[Cell]] = [
             [
                 str(position.t),
                 *(_cell(position.work[name], len(names)) if position.work else "" for name in work),
                 *map(showing.number_math, position.x),
-                *([showing.decimal(position.x[0])] * single),
+                *([", ".join(map(showing.decimal, position.x))] * fractional),
                 showing.number_math(self.land.value(position.x)),
             ]
             for position in self.positions
         ]
-        return Table(["t", *work, *names, *(["decimal"] * single), "f"], rows)
+        return Table(["t", *work, *names, *(["decimal"] * fractional), "f"], rows)
 
     def to_dict(self) -> dict[str, Any]:
         """The solution, as values that strict JSON can hold."""

@@ -84,9 +84,11 @@ def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) 
         if headers.count(name) > 1:
             raise ValueError(f"{table.source} has more than one column called {name!r}")
     columns = [table.text(headers.index(q.name.strip().casefold())) for q in present]
+    who = int(headers[0] == "timestamp" and headers[1] not in asked)  # as online forms export
+    students = table.text(who)
     judged, rows = cache(lambda k, text: _judged(present[k], text)), []
     with Progress(len(table) * len(present), progress, "answer") as bar:
-        for row, student, *texts in zip(table.rows, table.text(0), *columns, strict=True):
+        for row, student, *texts in zip(table.rows, students, *columns, strict=True):
             for k, text in enumerate(texts):
                 shown = shorten(text) if len(text) > LONGEST_ANSWER else text
                 fault = table.faults.get(row)
@@ -96,12 +98,16 @@ def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) 
                 )
                 bar.update()
     absent = [q.name for name, q in asked.items() if name not in headers]
-    unused = [n for n, h in zip(table.names[1:], headers[1:], strict=True) if n and h not in asked]
+    unused = [
+        n
+        for n, h in zip(table.names[who + 1 :], headers[who + 1 :], strict=True)
+        if n and h not in asked
+    ]
     notes = {
         "Questions with no column": absent,
         "Columns that are not questions": unused,
         "Rows to mend and mark again": [*map(str, table.faults)],
-        "Students with several rows": [s for s, n in Counter(table.text(0)).items() if s and n > 1],
+        "Students with several rows": [s for s, n in Counter(students).items() if s and n > 1],
     }
     return Marks(rows, [f"{what}: {show_list(names)}" for what, names in notes.items() if names])
 

@@ -121,7 +121,8 @@ def _salvage(text: str, separator: str, header: int, width: int, source: str) ->
     """The body, in which a row that cannot be divided keeps only its first cell."""
     records = list(_records(text, separator))[header:]
     # Some programs end every row with a separator. In any other file, that is a cell too many.
-    usual = min((len(cells) for _, cells in records if cells and cells[width - 1 :]), default=width)
+    lengths = [len(cells) for _, cells in records if cells and len(cells) > 1]
+    usual = max(width, min(lengths, default=0))
     rows: list[Row] = []
     faults = {}
     for number, (line, cells) in enumerate(records, header + 1):

@@ -102,3 +102,7 @@ def test_the_kth_iterate(text, x0):
 def test_a_singular_quadratic():
     assert "whole line" in repr(analyze("(x-y-1)^2"))
     assert not analyze("x^2 + y").points
+
+
+def test_fractions_in_two_variables_are_also_shown_as_decimals():
+    assert "0.8, 1.6" in repr(explain("x^2 + y^2", (1, 2), lr=0.1, steps=1))

@@ -79,3 +79,13 @@ def test_a_long_run_is_marked_in_a_short_report():
     verdict = check_steps("(x-3)^4", answers, 5, lr=0.01)
     assert verdict.message.startswith("step 500 is")
     assert "569 more steps are not shown" in repr(verdict)
+
+
+def test_a_long_row_is_noticed_among_short_ones(mark):
+    assert mark("A,2cos(2x),0.4, 0.72,", "B,1,2").notes == ["Rows to mend and mark again: 2"]
+
+
+def test_a_timestamp_does_not_name_the_student(mark):
+    marks = mark(f"2026/01/05 10:00,A,{RIGHT}", header="Timestamp,Name,q1,q2,q3")
+    assert {row.student for row in marks.rows} == {"A"}
+    assert not marks.notes
