@@ -54,6 +54,10 @@ def test_overflow_is_rescued_among_many_points(cost, compile_cost):
     np.testing.assert_allclose(values, [0, 1, np.nan, 0.5**0.5, -(0.5**0.5)])
 
 
+def test_a_slope_survives_a_huge_divisor():
+    assert Formula("log(0.5/cosh(y))").jac(400) == pytest.approx([-1])
+
+
 def test_the_order_of_variables():
     assert Formula("x10 + x2 + x1").variables == ("x1", "x2", "x10")
     assert Formula("f(y, x) = x - y").variables == ("y", "x")

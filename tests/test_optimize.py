@@ -47,6 +47,15 @@ def test_a_callback_sees_each_step_and_can_stop_the_run(method):
     assert (result.nit, result.status) == (3, "step_limit")
 
 
+@pytest.mark.parametrize("method", ["gd", "steepest", "cg", "bfgs", "lbfgs", "newton"])
+def test_a_line_with_no_end_is_unbounded(method):
+    assert minimize("x - 2y", [1, 0], method).status == "unbounded"
+
+
+def test_a_tiny_start_does_not_hide_the_slope():
+    assert minimize("(x-3)^2", 1e-200)["x"] == 3
+
+
 def test_max_steps_is_a_budget():
     result = minimize(ROSENBROCK, [-1.2, 1], max_steps=2)
     assert (result.nit, result.status, result.success) == (2, "step_limit", False)

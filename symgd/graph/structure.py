@@ -124,6 +124,6 @@ def outside_domain(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
 
 
 def overflow_witness(steps: Iterable[Node]) -> Node:
-    """A value that is infinite where a divisor overflowed, which leaves a quotient finite."""
+    """A value that is infinite where a divisor is so large that a quotient or its slope is lost."""
     divisors = dict.fromkeys(node.args[1] for node in steps if node.op is DIV)
-    return sum((ops.ABS(node) for node in divisors if node.args and not node.constant), ZERO)
+    return sum((node * node for node in divisors if node.args and not node.constant), ZERO)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 class Tape:
     """The steps from `inputs` to `outputs`. Slots hold the inputs, the numbers, then each step.
 
-    A `watched` tape has one more output, which is infinite where a divisor overflowed.
+    A `watched` tape has one more output, which is infinite where a divisor is too large for floats.
     """
 
     @without_collection

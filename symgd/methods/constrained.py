@@ -15,16 +15,18 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO
+from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
 from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
 from symgd.methods.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
 from symgd.methods.quadratic import finite
-from symgd.methods.settling import settle, tidy
+from symgd.methods.settling import in_bowl, settle, tidy
 from symgd.report import show_list
 from symgd.result import Constraint, Status
 
 _RUNAWAY = 1e9
 _AGREED = 1e-11
+_RAN_OFF = "the variables ran off, and no minimum is confirmed; try a nearer start, or add bounds"
 _UNCONFIRMED = (
     "this is the best feasible point found, but no multipliers confirm it, as happens where "
     "constraints meet in a cusp; try another start, or restate the constraints"
@@ -47,7 +49,7 @@ def constrained(
             return _infeasible(limits, feasible)
         iterates = _slsqp(limits, feasible) or [feasible]
     yield from iterates
-    outcome = yield from _method_of_multipliers(limits, iterates[-1])
+    outcome = yield from _method_of_multipliers(limits, iterates[-1], x)
     return replace(outcome, method="slsqp" if len(x) <= DENSE else "augmented-lagrangian")
 
 
@@ -131,7 +133,7 @@ def _infeasible(limits: Limits, x: Array) -> Outcome:
     return Outcome(x, Status.INFEASIBLE, message, "feasibility search")
 
 
-def _method_of_multipliers(limits: Limits, x: Array) -> Search:
+def _method_of_multipliers(limits: Limits, x: Array, start: Array) -> Search:
     """It has nothing to do, but give the verdict, if x is already the answer."""
     problem, value = limits.problem, limits.problem.objective.value
     lagrangian, height = Lagrangian(limits, problem.objective.root, x), _height(problem, x)
@@ -152,6 +154,10 @@ def _method_of_multipliers(limits: Limits, x: Array) -> Search:
             yield y
         agreed = error < _AGREED and problem.distance(y, limits.correction(y)) < 1e-8
         if agreed and outcome.status is Status.CONVERGED:
+            # Far out, probes cannot tell a minimum from the tail of a valley with no end.
+            far = problem.distance(start, y - start) > 1e6
+            if far and not in_bowl(lagrangian.problem, survey(lagrangian.problem, y)):
+                return Outcome(y, Status.STALLED, _RAN_OFF)
             return _solved(limits, y, multipliers)
         restored = limits.restored(y)
         if limits.violation(restored) < 1e-15 and value(restored) < value(fallback):

@@ -56,9 +56,8 @@ def _stepper(
     update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
     if batches:
         return BatchStepper(problem, update, settings, run.x, not run.exact, batches)
-    terms = (
-        sum(loop.rows for loop in objective.loops) if isinstance(objective, LoopedObjective) else 0
-    )
+    loops = objective.loops if isinstance(objective, LoopedObjective) else []
+    terms = sum(loop.rows for loop in loops)
     if max(objective.size, terms) <= FUSED and objective.flat:
         flat = replace(problem, objective=objective.flat)
         return FusedStepper(flat, update, settings, run.x, not run.exact)

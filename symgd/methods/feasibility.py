@@ -28,11 +28,13 @@ class Limits:
 
     def scales(self, x: Array) -> Array:
         """How much each constraint changes as the variables change by their own size."""
+
+        def usable(sizes: Array) -> Mask:
+            return (sizes > 0) & (sizes < np.inf)
+
         values, slopes = self.evaluate(x)
         sizes = np.abs(slopes) @ self.problem.size(x)
-        return np.where(
-            (sizes > 0) & (sizes < np.inf), sizes, np.where(np.abs(values) > 0, np.abs(values), 1.0)
-        )
+        return np.where(usable(sizes), sizes, np.where(usable(np.abs(values)), np.abs(values), 1.0))
 
     def misses(self, x: Array) -> Array:
         values = self.evaluate(x)[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.problem import Problem
+from symgd.methods.problem import HORIZON, Problem
 
 _LBFGS_MEMORY = 6
 
@@ -84,7 +84,7 @@ def _descend(
         else:
             length = 1.0 if scaled else min(gain / rate, 1 / problem.distance(now.x, direction))
         after, length = line_search(problem, now, direction, length, slack)
-        if not length:
+        if not (length and np.abs(after.x).max() < HORIZON):
             return
         idle = 0 if now.value - after.value > 1e-15 * abs(now.value) else idle + 1
         before, now, gain = now, after, length * rate

@@ -13,15 +13,15 @@ from symgd.arithmetic.precise import precisely
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape
 from symgd.methods.curvature import Shape
-from symgd.methods.problem import Problem
+from symgd.methods.problem import HORIZON, Problem
 from symgd.methods.softening import is_smooth
 from symgd.result import Status
 
-HORIZON = 1e150
 FLOOR = -1e290  # below this, a value is about to overflow
 # Distances, relative to the size of the variables. The smallest move only a variable that is 0.
 _NEAR = (1e-100, 1e-60, 1e-40, 1e-30, 1e-24, 1e-20, 1e-17, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
 _FAR = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.7, 0.97, 0.9997, 3, 10, 1e2, 1e4, 1e8, 1e32)
+_ABSOLUTE = (1e-40, 1e-20, 1e-10, 1e-3)  # for a variable that is tiny only by where it started
 _GOLDEN = (3 - 5**0.5) / 2
 _PRECISE_STEPS = 200_000  # what one run may spend in mpmath: a second or two
 
@@ -116,7 +116,9 @@ class Prober:
 
         # A variable far below its usual size may have detail on its own scale, near a pole.
         smallest = float(np.abs(np.where(x * direction != 0, x / direction, 1)).min())
-        own = (smallest / 1000, smallest / 2) if smallest < _NEAR[-1] else ()
+        own: tuple[float, ...] = (smallest / 1000, smallest / 2) if smallest < _NEAR[-1] else ()
+        longest = float(np.abs(direction).max())
+        own += tuple(far / longest for far in _ABSOLUTE if far > _FAR[-1] * longest)
         before, level, reached = x, False, 0.0
         for distance in sorted(_NEAR + own + _FAR):
             point = problem.clip(x + distance * direction)

@@ -18,6 +18,7 @@ from symgd.variables import Layout
 Mask: TypeAlias = NDArray[np.bool_]
 
 TOLERANCE = 1e-6
+HORIZON = 1e150  # no variable is followed past this, where squares are about to overflow
 DENSE = 200  # variables; past this, no Hessian is formed
 
 _OPPOSITES = {

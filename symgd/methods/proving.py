@@ -95,6 +95,8 @@ class Prover:
             note = problem.say(note, why=found.obstacle, gap=gap)
             outcome = outcome or finish(local(x))
             return replace(outcome, method="global", bound=found.lower_bound, notes=[note])
+        if self.constraints and not outcome:
+            outcome = finish(local(x))  # for its multipliers
         message = "the global minimum, proved to within {gap} over {boxes:,} boxes"
         return Outcome(
             x,

@@ -9,8 +9,8 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.methods.curvature import Shape
-from symgd.methods.probing import HORIZON, Descent, Prober, Spot, fate, grain, height
-from symgd.methods.problem import last
+from symgd.methods.probing import Descent, Prober, Spot, fate, grain, height
+from symgd.methods.problem import HORIZON, last
 from symgd.methods.trust_region import TrustRegion
 from symgd.result import Status
 

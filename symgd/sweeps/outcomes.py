@@ -12,9 +12,11 @@ from symgd.methods.judging import endless, judge
 from symgd.methods.lanes import Ends, Lanes
 from symgd.methods.problem import TOLERANCE, Problem, allowance, unit_for
 from symgd.optimize import pose
-from symgd.report import Block, Fields, Reportable, plain, show_list, show_number
+from symgd.report import Block, Fields, Reportable, Table, plain, show_list, show_number
 from symgd.result import Result, Status
 from symgd.sweeps.plan import Plan
+
+_LONGEST_TABLE = 30  # combinations of settings
 
 
 class Sweep(Reportable):
@@ -163,22 +165,36 @@ class Sweep(Reportable):
         return {"formula": str(self.formula), **fields, "best": self.best.to_dict()}
 
     def report(self) -> Sequence[Block]:
-        statuses, counts = np.unique(self.status, return_counts=True)
-        tally = [f"{counts[k]:,} {statuses[k]}" for k in np.argsort(-counts, kind="stable")]
-        rows = [*self.formula.fields(), ("starts", f"{len(self.starts):,}")]
-        rows += [
-            (name, show_list(list(map(_show, values)), 8)) for name, values in self.axes.items()
-        ]
+        rows, show = (
+            [*self.formula.fields(), ("starts", f"{len(self.starts):,}")],
+            self.formula.layout.show,
+        )
+        tabled = 1 < self.fun[0].size <= _LONGEST_TABLE
+        if not tabled:
+            rows += [(name, show_list(list(map(_show, v)), 8)) for name, v in self.axes.items()]
         if not np.isnan(self.fun).all():
             best = self.best
+            chosen = [f"{name} = {_show(best.settings[name])}" for name in self.axes]
+            rows.append(("lowest", f"{show_number(best.fun, 10)} at {show(best.x)}"))
+            rows.append(("from", ", ".join([show(best.history.x[0]), *chosen])))
+        title = f"{self._plan.count:,} runs of {self.method}: {_tally(self.status)}"
+        return [title, Fields(rows), *([self._by_setting()] if tabled else [])]
+
+    def _by_setting(self) -> Table:
+        rows = []
+        for place in np.ndindex(self.fun.shape[1:]):
+            runs = (slice(None), *place)
+            settings = [_show(v[k]) for v, k in zip(self.axes.values(), place, strict=True)]
+            lowest, steps = np.fmin.reduce(self.fun[runs]), np.median(self.nit[runs])
             rows.append(
-                ("best", f"{show_number(best.fun, 10)} at {self.formula.layout.show(best.x)}")
+                [*settings, show_number(lowest, 4), f"{steps:,.0f}", _tally(self.status[runs])]
             )
-            rows.append(("from", self.formula.layout.show(best.history.x[0])))
-            rows += [
-                ("with", show_list([f"{n} = {_show(best.settings[n])}" for n in self.axes]))
-            ] * bool(self.axes)
-        return [f"{self._plan.count:,} runs of {self.method}: {', '.join(tally)}", Fields(rows)]
+        return Table([*self.axes, "lowest", "median steps", "status"], rows)
+
+
+def _tally(statuses: Any) -> str:
+    names, counts = np.unique(statuses, return_counts=True)
+    return ", ".join(f"{counts[k]:,} {names[k]}" for k in np.argsort(-counts, kind="stable"))
 
 
 def _show(value: Any) -> str:

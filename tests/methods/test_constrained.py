@@ -29,6 +29,12 @@ def test_a_multiplier_is_the_price_of_an_equality(optimize):
     assert at.multipliers["x^2 + y^2 = 1"] == pytest.approx((beside.fun - at.fun) / 1e-6, rel=1e-5)
 
 
+def test_a_proved_minimum_has_its_multipliers():
+    result = minimize("x^2 + y^2", None, "global", constraints="x + 2y >= 5", bounds=(-9, 9))
+    assert result.proved
+    assert result.multipliers == pytest.approx({"x + 2*y >= 5": 2})
+
+
 def test_a_linear_programme_reports_its_bounds_too():
     result = maximize("3x + 2y", constraints=["x + y <= 4", "x + 3y <= 6"], bounds=(0, None))
     assert result.point == {"x": 4, "y": 0}
@@ -82,6 +88,12 @@ def test_awkward_starts_and_constraints(text, start, constraints, value):
 )
 def test_no_minimum(text, constraints, status):
     assert minimize(text, 1, constraints=constraints).status == status
+
+
+def test_the_tail_of_a_kinked_valley_is_no_minimum():
+    text = "abs(atan(z)*(x+y)) + 3.9/x + 2.7/(x-2.7)"
+    result = minimize(text, [1, 0.27, 1.68], constraints="(y-z+2.3)^4 = 3")
+    assert not result.success or np.abs(result.x).max() < 100
 
 
 def test_many_variables_with_one_constraint():

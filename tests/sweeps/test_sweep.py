@@ -46,6 +46,14 @@ def test_statuses_are_those_of_single_runs(options):
     assert sweep(text, starts, "gd", lr=rates, **options).status.tolist() == expected
 
 
+def test_the_report_shows_which_settings_diverged():
+    rows = [line.split() for line in str(sweep("x^2", [1, 2], lr=[0.5, 2])).splitlines()[-2:]]
+    assert [(row[0], *row[-2:]) for row in rows] == [
+        ("0.5", "2", "converged"),
+        ("2", "2", "diverged"),
+    ]
+
+
 def test_a_lane_on_a_kink_is_rescued():
     runs = sweep("sqrt(x^2+y^2) + 2x", [[0, 0]], "gd", lr=0.1, steps=3)
     np.testing.assert_allclose(runs.x[0], [-0.4, 0])
