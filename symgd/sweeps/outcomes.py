@@ -1,6 +1,7 @@
 """`Sweep`: where each run ended, and the verdict on each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,12 @@ from symgd.methods.driver import RISES
 from symgd.methods.judging import endless, judge
 from symgd.methods.lanes import Ends, Lanes
 from symgd.methods.problem import TOLERANCE, Problem, allowance, unit_for
-from symgd.optimize import pose
+from symgd.optimize import Options, pose
 from symgd.report import Block, Fields, Reportable, Table, plain, show_list, show_number
 from symgd.result import Result, Status
 from symgd.sweeps.plan import Plan
 
+_BLOWN = 1e30
 _LONGEST_TABLE = 30  # combinations of settings
 
 
@@ -51,7 +53,7 @@ class Sweep(Reportable):
     def finish(self) -> None:
         """Do again, alone, the runs that halted on a slope that a single run would have rescued."""
         short = (self._nit < self._plan.options.limit) & (self._status == "")
-        halted = np.flatnonzero(short & (np.abs(self._x).max(axis=1) < 1e30))
+        halted = np.flatnonzero(short & (np.abs(self._x).max(axis=1) < _BLOWN))
         for lanes, _ in self.lanes[:1]:
             for run in halted[lanes.needs_rescue(self._x[halted])].tolist():
                 result = self._plan.alone(run)
@@ -83,6 +85,8 @@ class Sweep(Reportable):
         with np.errstate(all="ignore"):
             self._mark_failures()
             self._judge(np.flatnonzero(self._status == ""))
+        if self.lanes:
+            self._status[self._at_rest & (self._status == Status.STEP_LIMIT)] = Status.STALLED
         return self._status.reshape(self._plan.shape)
 
     @property
@@ -91,15 +95,24 @@ class Sweep(Reportable):
 
     def result(self, *index: int) -> Result:
         """One run in full, with its history, by its index in `fun`."""
-        return self._plan.alone(
-            int(np.arange(self._plan.count).reshape(self._plan.shape)[index]), True
-        )
+        return self._again(int(np.arange(self._plan.count).reshape(self._plan.shape)[index]))
 
     @cached_property
     def best(self) -> Result:
         """The run that ended lowest."""
-        values = np.where(np.isnan(self.fun), np.inf, self.fun)
-        return self._plan.alone(int(np.argmin(values)), history=True)
+        return self._again(int(np.argmin(np.where(np.isnan(self.fun), np.inf, self.fun))))
+
+    def _again(self, run: int) -> Result:
+        plan = self._plan
+        if self.lanes and self._at_rest[run]:  # alone it would stop a few steps sooner
+            plan = replace(plan, options=Options(int(self._nit[run]), tol=plan.options.tol))
+        return plan.alone(run, history=True)
+
+    @cached_property
+    def _at_rest(self) -> Any:
+        """Which runs were stopped because their steps had died out."""
+        options, calm = self._plan.options, np.abs(self._x).max(axis=1) < _BLOWN
+        return calm & np.isfinite(self.fun.ravel()) & (self._nit < (options.max_steps or 0))
 
     def _problem(self, run: int) -> Problem:
         plan = self._plan
@@ -109,11 +122,8 @@ class Sweep(Reportable):
     def _mark_failures(self) -> None:
         plan, value = self._plan, self.fun.ravel()
         first = np.asarray(self.formula.fun(plan.starts))[plan.places(np.arange(plan.count))[0]]
-        open_ = self._status == ""
-        short = self._nit < plan.options.limit
-        blown = open_ & (~np.isfinite(value) | (short & (np.abs(self._x).max(axis=1) > 1e30)))
-        if plan.options.steps is not None:
-            blown |= open_ & short
+        cut_short = (self._nit < plan.options.limit) & ~self._at_rest
+        blown = (self._status == "") & (cut_short | ~np.isfinite(value))
         self._status[blown] = Status.DIVERGED
         for run, alike in _groups(np.flatnonzero(blown & (value < first)), np.sign(self._x)):
             if outcome := endless(self._problem(run), self._x[run]):
@@ -165,10 +175,8 @@ class Sweep(Reportable):
         return {"formula": str(self.formula), **fields, "best": self.best.to_dict()}
 
     def report(self) -> Sequence[Block]:
-        rows, show = (
-            [*self.formula.fields(), ("starts", f"{len(self.starts):,}")],
-            self.formula.layout.show,
-        )
+        rows = [*self.formula.fields(), ("starts", f"{len(self.starts):,}")]
+        show = self.formula.layout.show
         tabled = 1 < self.fun[0].size <= _LONGEST_TABLE
         if not tabled:
             rows += [(name, show_list(list(map(_show, v)), 8)) for name, v in self.axes.items()]

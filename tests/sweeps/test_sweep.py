@@ -54,6 +54,12 @@ def test_the_report_shows_which_settings_diverged():
     ]
 
 
+def test_the_best_run_is_the_one_in_the_arrays():
+    runs = sweep("x^2 + 10y^2", [3, 1], "momentum", lr=[1e-30, 0.03, 0.1])
+    assert runs.best.fun == pytest.approx(runs.fun.min(), rel=1e-6, abs=0)
+    assert runs.status.tolist() == [["stalled", "converged", "converged"]]
+
+
 def test_a_lane_on_a_kink_is_rescued():
     runs = sweep("sqrt(x^2+y^2) + 2x", [[0, 0]], "gd", lr=0.1, steps=3)
     np.testing.assert_allclose(runs.x[0], [-0.4, 0])
