@@ -93,11 +93,18 @@ class Objective:
 
         Any pair with the same J'J and J'r will do.
         """
-        parts = squares(self.root)
-        if parts is None:
+        return None if self._residual_nodes is None else self.jacobian(self._residual_nodes)
+
+    @cached_property
+    def residuals(self) -> Evaluate | None:
+        """The function that gives r alone, where `linearize` gives it as it is."""
+        return None if self._residual_nodes is None else self.program(self._residual_nodes)
+
+    @cached_property
+    def _residual_nodes(self) -> list[Node] | None:
+        if not (parts := squares(self.root)):
             return None
-        residuals = [r if weight is ONE else ops.SQRT(weight) * r for weight, r in parts]
-        return self.jacobian(residuals)
+        return [r if weight is ONE else ops.SQRT(weight) * r for weight, r in parts]
 
     def jacobian(self, nodes: Sequence[Node]) -> Callable[[Array], tuple[Array, Array]]:
         """The function that gives the values of some nodes, and their gradients as rows."""

@@ -68,12 +68,13 @@ def _function(op: Op, mp: Any) -> Callable[..., Any] | None:
     if op.name == "div":
         return function
     low, high = op.domain
+    bounded = op.domain != (-math.inf, math.inf)
 
     def limited(x: Any) -> Any:
         return x if op.name in _ANY_SIZE or mp.mag(x) < _LARGEST else x * mp.inf
 
     def real(*args: Any) -> Any:
-        if any(map(mp.isnan, args)) or (args and not low <= args[0] <= high):
+        if any(map(mp.isnan, args)) or (bounded and not low <= args[0] <= high):
             return mp.nan
         try:
             value = mp.convert(function(*args[:-1], *map(limited, args[-1:])))

@@ -187,3 +187,7 @@ class LoopedObjective(Objective):
     @cached_property
     def linearize(self) -> Callable[[Array], tuple[Array, Array]] | None:
         return self.table.linearize if isinstance(self.table, SquareSum) else None
+
+    @cached_property
+    def residuals(self) -> None:
+        return None

@@ -141,7 +141,7 @@ class Prober:
         self, at: Callable[[float], Spot], origin: Spot, low: float, high: float, blur: float
     ) -> Descent | bool:
         """A long level stretch may dip just before it rises, so find where it ends."""
-        for _ in range(50):
+        for _ in range(30):
             spot = at(middle := (low + high) / 2)
             order = self.compare(spot, origin, blur, closely=False)
             if order < 0:

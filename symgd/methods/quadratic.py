@@ -17,6 +17,7 @@ class Model:
         self.curvatures: list[float] = curvatures.tolist()  # lowest first
         self.slopes: list[float] = slopes.tolist()
         self.axes = axes
+        self.damping = 0.0  # what the latest step added to each curvature
 
     def step(self, radius: float) -> tuple[list[float], bool]:
         """The lowest point within `radius`, along the axes, and whether it is inside."""
@@ -41,6 +42,7 @@ class Model:
             damping += (length / radius - 1) / (rate or math.inf)
         if not convex and not damping:  # a ridge: either side will do
             step[0] = radius * math.sqrt(1 - min(1.0, length / radius) ** 2)
+        self.damping = damping
         return step, convex and not damping
 
     def gain(self, step: list[float]) -> float:

@@ -80,6 +80,9 @@ class TrustRegion:
                 return False
             length, value = math.hypot(*along), problem.objective.value(trial)
             ratio = self._agreement(near, trial, value, gain, inside)
+            if ratio < 0.7 and free is None and value < math.inf and gain > 1e-9 * self.value > 0:
+                trial, value = self._bent(near, model, along, trial, value)
+                ratio = (self.value - value) / gain
             if ratio >= 0.1:
                 if ratio > 0.7:
                     self.radius = max(self.radius, 2.5 * length)
@@ -91,6 +94,22 @@ class TrustRegion:
                 return True
             self.radius = min(length, self.radius) / (3 if ratio > -10 else 8)
         return False
+
+    def _bent(
+        self, near: Expansion, model: Model, along: list[float], trial: Array, value: float
+    ) -> tuple[Array, float]:
+        """The step corrected for the curve of the residuals, if the change is small and pays."""
+        residuals = self.problem.objective.residuals
+        if near.residuals is None or residuals is None:
+            return trial, value
+        surprise = residuals(trial) - near.residuals - near.matrix @ (trial - self.x)
+        slopes = (2 * surprise @ near.matrix / self.scale) @ model.axes
+        bend = -slopes / (np.array(model.curvatures) + model.damping)
+        if not math.hypot(*bend.tolist()) < math.hypot(*along):
+            return trial, value
+        bent = trial + model.axes @ bend / self.scale
+        bent_value = self.problem.objective.value(bent)
+        return (bent, bent_value) if bent_value < value else (trial, value)
 
     def _agreement(
         self, near: Expansion, trial: Array, value: float, gain: float, inside: bool
