@@ -36,7 +36,7 @@ def test_steps_takes_exactly_that_many(method):
     np.testing.assert_array_equal(result.history.x[-1], result.x)
 
 
-@pytest.mark.parametrize("method", ["auto", "bfgs", "adam"])
+@pytest.mark.parametrize("method", ["trust-region", "bfgs", "adam"])
 def test_a_callback_sees_each_step_and_can_stop_the_run(method):
     seen = []
     result = minimize(
@@ -57,8 +57,8 @@ def test_a_tiny_start_does_not_hide_the_slope():
 
 
 def test_max_steps_is_a_budget():
-    result = minimize(ROSENBROCK, [-1.2, 1], max_steps=2)
-    assert (result.nit, result.status, result.success) == (2, "step_limit", False)
+    result = minimize("exp(x) - 2x", 9, max_steps=1)
+    assert (result.nit, result.status, result.success) == (1, "step_limit", False)
 
 
 def test_ctrl_c_interrupts_a_native_loop():

@@ -160,7 +160,7 @@ def make(op: Op, args: tuple[Node, ...]) -> Node:
     return _nodes.share(key, Node, op, args, None)
 
 
-@lru_cache(maxsize=1024, typed=True)
+@lru_cache(maxsize=64, typed=True)
 def number(value: Fraction | float) -> Node:
     """An exact constant. A float stands for its shortest decimal, so 0.1 is 1/10."""
     if isinstance(value, float):
@@ -223,7 +223,7 @@ def fold(op: Op, args: Sequence[Node]) -> Node | None:
     return _fold_numbers(op, *args) if foldable else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def _fold_numbers(op: Op, *args: Node) -> Node | None:
     values = [arg.data for arg in args]
     bits = max(max(v.numerator.bit_length(), v.denominator.bit_length()) for v in values)

@@ -61,7 +61,7 @@ class Run:
         self.count, self.interrupted = 0, False
         self.recent = deque([start], maxlen=RISES + 1 if len(start) <= DENSE else 4)
         self._room = max(8, min(HISTORY_STEPS, HISTORY_NUMBERS // len(start))) if history else 0
-        self._blocks, self._kept, self._stride = [start[None]], 0, 1
+        self._blocks, self._stride = [start[None]], 1
 
     @property
     def left(self) -> int:
@@ -87,10 +87,11 @@ class Run:
     def _keep(self, iterates: Array) -> None:
         """Keep every step whose number is a multiple of the stride, which doubles when full."""
         while (self.count + len(iterates)) // self._stride > self._room:
-            self._blocks, self._stride = [np.concatenate(self._blocks)[::2]], 2 * self._stride
-        kept = iterates[-(self.count + 1) % self._stride :: self._stride]
-        if len(kept):
-            self._blocks.append(kept.copy())
+            self._blocks = [_every(2, np.concatenate(self._blocks))]
+            self._stride *= 2
+        skipped = -(self.count + 1) % self._stride
+        if skipped < len(iterates):
+            self._blocks.append(_every(self._stride, iterates[skipped:]))
 
     def history(self) -> History:
         x = np.concatenate(self._blocks)
@@ -115,6 +116,10 @@ class Run:
         while self.exact and self.left:
             count = 1 if self.callback else min(self.left, 1 << 16)
             self.record(np.broadcast_to(self.x, (count, len(self.x))))
+
+
+def _every(stride: int, rows: Array) -> Array:
+    return rows.take(np.arange(0, len(rows), stride), axis=0)  # far quicker than copying a slice
 
 
 def until_converged(problem: Problem, run: Run, iterates: Iterator[Array]) -> Outcome:

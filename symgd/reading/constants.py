@@ -16,7 +16,7 @@ SMALLEST_EXPONENT = -1000
 _DECIMAL = re.compile(r"([0-9]*)\.?([0-9]*)(?:[eE]([-+]?[0-9]+))?")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def literal(word: str) -> Node:
     """The exact value of a decimal. An ArithmeticError says why it has none."""
     if len(word) > MOST_DIGITS:
