@@ -1,18 +1,16 @@
 """`minimize` and `maximize`: check what was asked, run it, and report."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
-from symgd.graph.nodes import SUB, Node
-from symgd.graph.printing import as_math
+from symgd.constraining import with_constraints
+from symgd.formula import Formula, Params, Source
 from symgd.graph.structure import without_constant
-from symgd.graph.sums import free_symbols
 from symgd.methods.automatic import Automatic
 from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.driver import Run, Step, conclude, until_converged
@@ -22,7 +20,6 @@ from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, require_defined
 from symgd.methods.steppers import Batches
 from symgd.progress import Progress
-from symgd.reading.text import read_constraint
 from symgd.result import Constraint, Result, Status
 from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
@@ -61,7 +58,7 @@ def minimize(
     {'x': 1.0, 'y': 2.0}
     """
     options = Options(steps, max_steps, tol, seed, history, callback, progress)
-    formula, relations = _with_constraints(formula, constraints, params, x0, bounds)
+    formula, relations = with_constraints(formula, constraints, params, x0, bounds)
     return solve(formula, x0, choose(method, settings), bounds, options, relations)
 
 
@@ -82,7 +79,7 @@ def maximize(
     ({'x': 5.0, 'y': 5.0}, 25.0)
     """
     options = Options.taken_from(settings)
-    formula, relations = _with_constraints(formula, constraints, params, x0, bounds)
+    formula, relations = with_constraints(formula, constraints, params, x0, bounds)
     return solve(formula, x0, choose(method, settings), bounds, options, relations, maximizing=True)
 
 
@@ -120,37 +117,9 @@ class Options:
     def limit(self) -> int:
         return next(n for n in (self.steps, self.max_steps, MAX_STEPS) if n is not None)
 
-
-def _with_constraints(
-    source: Source, constraints: Any, params: Params | None, *named: Any
-) -> tuple[Formula, list[Constraint]]:
-    """The formula, with any variable that only a constraint uses, and the constraints."""
-    if isinstance(constraints, str | Mapping) or not hasattr(constraints, "__iter__"):
-        constraints = [] if constraints is None else [constraints]
-    if not (constraints := list(constraints)):
-        return as_formula(source, *named, params=params), []
-    declared = declared_names(*named)
-    constants = declared_names(params, getattr(source, "params", None))
-    names = [
-        *declared,
-        *(node.data for node in free_symbols(read_source(source, declared, constants)[0])),
-    ]
-    relations: list[tuple[Node, str, Node]] = []
-    for constraint in constraints:
-        if isinstance(constraint, str):
-            relations += read_constraint(constraint, names, constants=constants)
-        else:
-            from symgd.reading.expressions import lower_constraint
-
-            relations += lower_constraint(constraint)
-    excesses = [
-        SUB(right, left) if sign == ">=" else SUB(left, right) for left, sign, right in relations
-    ]
-    formula = Formula(source, params=params, _declared=declared, _also=excesses)
-    return formula, [
-        Constraint(f"{as_math(left).text} {sign} {as_math(right).text}", excess, sign == "=")
-        for (left, sign, right), excess in zip(relations, formula.companions, strict=True)
-    ]
+    def run(self, formula: Formula, start: Array, bar: Progress) -> Run:
+        exact = self.steps is not None
+        return Run(formula, start, self.limit, exact, self.history, self.callback, bar)
 
 
 @np.errstate(all="ignore")
@@ -168,31 +137,20 @@ def solve(
     if constraints and method.name not in ("auto", "global"):
         raise ValueError(f"{method.name} handles bounds but no other constraints; use method auto")
     problem, start, notes = pose(formula, x0, bounds, options, maximizing)
-    search: Search | None = None
-    if not (method.rule or method.descent):
-        start, search = _searching(
-            Automatic(formula, problem, constraints, options.seed),
-            method,
-            start,
-            x0 is None,
-            options,
-        )
-
-    exact = options.steps is not None
     with Progress(options.steps, options.progress) as bar:
-        run = Run(formula, start, options.limit, exact, options.history, options.callback, bar)
         if method.rule:
+            run = options.run(formula, start, bar)
             outcome = run_rule(problem, run, method.rule, batches)
         elif method.descent:
+            run = options.run(formula, start, bar)
             outcome = until_converged(problem, run, method.descent(problem, start))
         else:
-            assert search
+            auto = Automatic(formula, problem, constraints, options.seed)
+            start, search = _searching(auto, method, start, x0 is None, options.tol)
+            run = options.run(formula, start, bar)
             outcome = run.follow(search) or _cut_short(problem, run, bool(constraints))
-            run.x = outcome.x
-            run.stay()
-    result = _result(problem, run, outcome, method, notes)
-    result.constraints = constraints
-    return result
+            run.stay(outcome.x)
+    return replace(_result(problem, run, outcome, method, notes), constraints=constraints)
 
 
 def pose(
@@ -220,23 +178,18 @@ def pose(
     objective = formula.objective.afresh(-root if maximizing else root)
     if not math.isfinite(objective.value(start)):
         require_defined(formula, start)
-    return (
-        Problem(
-            objective, layout, low, high, unit_for(start), options.tol or TOLERANCE, maximizing
-        ),
-        start,
-        notes,
-    )
+    tol = options.tol or TOLERANCE
+    return Problem(objective, layout, low, high, unit_for(start), tol, maximizing), start, notes
 
 
 def _searching(
-    auto: Automatic, method: Method, start: Array, anywhere: bool, options: Options
+    auto: Automatic, method: Method, start: Array, anywhere: bool, tol: float | None
 ) -> tuple[Array, Search]:
     problem = auto.problem
     if method.name == "auto":
         return auto.from_several_starts(start) if anywhere else (start, auto.from_one_start(start))
     if method.name == "global":
-        return start, auto.globally(start, method.settings["max_boxes"], options.tol)
+        return start, auto.globally(start, method.settings["max_boxes"], tol)
     if len(start) > DENSE:
         raise ValueError(f"{method.name} takes {DENSE} variables at most; use lbfgs or auto")
     if method.name == "lm" and not problem.objective.linearize:
@@ -247,11 +200,8 @@ def _searching(
 def _cut_short(problem: Problem, run: Run, constrained: bool) -> Outcome:
     if not constrained:
         return conclude(problem, run, run.x)
-    return Outcome(
-        run.x,
-        Status.STEP_LIMIT,
-        f"stopped after {run.count:,} steps, before the constraints were checked",
-    )
+    message = f"stopped after {run.count:,} steps, before the constraints were checked"
+    return Outcome(run.x, Status.STEP_LIMIT, message)
 
 
 def _result(

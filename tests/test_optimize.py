@@ -103,6 +103,11 @@ def test_a_result_is_strict_json():
     assert (record["status"], record["success"], record["fun"]) == ("unbounded", False, None)
 
 
+def test_the_history_ends_at_the_result():
+    result = minimize("exp(x) - 2x + (y-1/3)^4", 0)
+    np.testing.assert_array_equal(result.history.x[-1], result.x)
+
+
 def test_history_can_be_turned_off():
     assert minimize("x^2", 1, "adam", steps=9, history=False).history.step.tolist() == [0, 9]
 

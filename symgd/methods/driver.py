@@ -98,6 +98,8 @@ class Run:
         steps = np.arange(len(x)) * self._stride
         if steps[-1] != self.count:
             x, steps = np.concatenate([x, self.x[None]]), np.append(steps, self.count)
+        elif self.count:
+            x[-1] = self.x
         return History(self.formula, steps, x)
 
     def follow(self, search: Search) -> Outcome | None:
@@ -111,8 +113,9 @@ class Run:
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
 
-    def stay(self) -> None:
-        """Take the remaining steps of a method that has nowhere left to go."""
+    def stay(self, x: Array) -> None:
+        """End at x, a polished last iterate, and take there any steps that remain."""
+        self.x = x
         while self.exact and self.left:
             count = 1 if self.callback else min(self.left, 1 << 16)
             self.record(np.broadcast_to(self.x, (count, len(self.x))))
@@ -140,7 +143,7 @@ def until_converged(problem: Problem, run: Run, iterates: Iterator[Array]) -> Ou
     ended = bool(run.left)
     outcome = conclude(problem, run, run.x if run.exact else best, ended)
     if outcome.status in _AT_REST:
-        run.stay()
+        run.stay(run.x)
     return outcome
 
 

@@ -31,11 +31,8 @@ def judge(problem: Problem, x: Array) -> Outcome:
         return Outcome(x, end.status, end.message)
     # The last stretch to a flat minimum is many Newton steps long, but not this many.
     far = problem.distance(x, end.x - x) > 30 * problem.distance(x, shape.step)
-    if (
-        level
-        and not shape.held.all()
-        and (end.status in _ENDLESS or (far and _is_better(problem, shape, end.x)))
-    ):
+    leads_away = end.status in _ENDLESS or (far and _is_better(problem, shape, end.x))
+    if level and leads_away and not shape.held.all():
         message = problem.say(
             "the slope is zero, but this is no minimum: f is lower {where}; "
             "start a little to one side, or use method auto",
@@ -72,10 +69,8 @@ def _solver_from(problem: Problem, shape: Shape) -> Outcome:
     try:
         while True:
             y = next(search)
-            if (
-                problem.distance(shape.x, y - shape.x) > 1e-3
-                and problem.objective.value(y) < lowest
-            ):
+            moved = problem.distance(shape.x, y - shape.x) > 1e-3
+            if moved and problem.objective.value(y) < lowest:
                 return Outcome(y, Status.STEP_LIMIT, "")
     except StopIteration as end:
         outcome: Outcome = end.value

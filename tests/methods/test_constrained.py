@@ -102,6 +102,12 @@ def test_many_variables_with_one_constraint():
     np.testing.assert_allclose(result["x"], 2, rtol=1e-7)
 
 
+def test_a_mistyped_name_in_a_constraint_is_refused():
+    with pytest.raises(ValueError, match="only Radius; did you mean radius"):
+        minimize("(radius-1)^2", constraints="Radius >= 3")
+    assert minimize("x^2", constraints=["z >= 3", "y = z", "x = y"])["x"] == pytest.approx(3)
+
+
 def test_a_rule_refuses_constraints():
     with pytest.raises(ValueError, match="use method auto"):
         minimize("x^2", 1, "adam", constraints="x >= 1")
