@@ -32,7 +32,8 @@ def with_constraints(
         Constraint(f"{as_math(a).text} {sign} {as_math(b).text}", excess, sign == "=")
         for (a, sign, b), excess in zip(relations, formula.companions, strict=True)
     ]
-    _require_linked(read, {_stem(name) for name in names} | _stems(formula.root))
+    if not formula.root.constant:  # else the constraints are the whole problem
+        _require_linked(read, {_stem(name) for name in names} | _stems(formula.root))
     return formula, read
 
 

@@ -220,7 +220,9 @@ class Result(Reportable):
         return [f"{self.status}: {self.message}", Fields([*rows, *self.method_fields()])]
 
     def method_fields(self) -> list[tuple[str, str | Math]]:
-        settings = ", ".join(f"{name}={value}" for name, value in self.settings.items())
+        settings = ", ".join(
+            f"{name}={value}" for name, value in self.settings.items() if value is not None
+        )
         method = f"{self.method}({settings})" if settings else self.method
         steps = f"{self.nit:,} step{'s' * (self.nit != 1)}"
         return [("method", f"{method}, {steps}"), *(("note", note) for note in self.notes)]

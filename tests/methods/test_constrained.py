@@ -108,6 +108,10 @@ def test_a_mistyped_name_in_a_constraint_is_refused():
     assert minimize("x^2", constraints=["z >= 3", "y = z", "x = y"])["x"] == pytest.approx(3)
 
 
+def test_a_constant_formula_asks_only_for_a_feasible_point():
+    assert minimize("0", [2, 1], constraints=["x + y = 5", "x*y = 6"]).point == {"x": 3, "y": 2}
+
+
 def test_a_rule_refuses_constraints():
     with pytest.raises(ValueError, match="use method auto"):
         minimize("x^2", 1, "adam", constraints="x >= 1")
