@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from symgd.arithmetic.floats import OPERATORS, to_float
 from symgd.arithmetic.precise import DIGITS, context, precise, to_precise
-from symgd.graph.nodes import Op
+from symgd.graph.nodes import Op, bit_length, shortest_decimal
 from symgd.graph.tape import Arithmetic
 
 Exact: TypeAlias = Any  # a Fraction, which is the true value, or an mpmath number, which is close
@@ -52,12 +52,8 @@ def shaken(arithmetic: Arithmetic[Exact], size: Exact, seed: int) -> Arithmetic[
             value = steady(*args)
             if isinstance(value, Fraction):
                 return value
-            if any(
-                _is_ratio(arg) and arg.denominator > 1 for arg in args
-            ):  # those were rounded too
-                value = steady(
-                    *[shake(a) if _is_ratio(a) and a.denominator > 1 else a for a in args]
-                )
+            if any(map(_is_fractional, args)):  # those were rounded too
+                value = steady(*[shake(arg) if _is_fractional(arg) else arg for arg in args])
             return shake(value)
 
         return unsteady
@@ -67,7 +63,7 @@ def shaken(arithmetic: Arithmetic[Exact], size: Exact, seed: int) -> Arithmetic[
 
 def alike(values: Sequence[Exact], digits: int = DIGITS) -> list[Exact]:
     """The values as one kind of number, so that Python's operators can combine them."""
-    if all(isinstance(value, Fraction) and _bits(value) <= LONGEST for value in values):
+    if all(isinstance(value, Fraction) and bit_length(value) <= LONGEST for value in values):
         return list(values)
     return [to_precise(value, context(digits)) for value in values]
 
@@ -82,7 +78,7 @@ def as_float(value: Exact) -> float:
 
 def meant_by(value: float) -> Exact:
     """The short decimal or ratio that a float stands for: 1/162 for 0.006172839506172839."""
-    decimal = Fraction(repr(float(value)))
+    decimal = shortest_decimal(value)
     if float(f"{value:.12g}") == value:
         return decimal
     ratio = decimal.limit_denominator(100_000)
@@ -93,8 +89,8 @@ def _is_ratio(value: Exact) -> bool:
     return type(value) is Fraction
 
 
-def _bits(value: Fraction) -> int:
-    return max(value.numerator.bit_length(), value.denominator.bit_length())
+def _is_fractional(value: Exact) -> bool:
+    return _is_ratio(value) and value.denominator > 1
 
 
 def _function(op: Op, digits: int) -> Callable[..., Exact] | None:
@@ -105,7 +101,8 @@ def _function(op: Op, digits: int) -> Callable[..., Exact] | None:
     def apply(*args: Exact) -> Exact:
         rational = all(_is_ratio(arg) for arg in args)
         if rational and (value := _rational(op, args)) is not None:
-            return to_precise(value, mp) if _is_ratio(value) and _bits(value) > LONGEST else value
+            too_long = _is_ratio(value) and bit_length(value) > LONGEST
+            return to_precise(value, mp) if too_long else value
         value = inexact(*[to_precise(arg, mp) for arg in args])
         if op.name in ("floor", "ceil", "sign") or (rational and {*args} <= {0, 1}):
             return Fraction(int(value)) if mp.isint(value) and mp.mag(value) < 100 else value
@@ -126,11 +123,8 @@ def _rational(op: Op, args: Sequence[Fraction]) -> Fraction | None:
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction | None:
     degree = exponent.denominator
-    if (
-        _bits(base) * abs(exponent.numerator) > LONGEST
-        or degree > 12
-        or (not base and exponent < 0)
-    ):
+    too_long = bit_length(base) * abs(exponent.numerator) > LONGEST
+    if too_long or degree > 12 or (not base and exponent < 0):
         return None
     if degree > 1:
         root = Fraction(*(round(abs(part) ** (1 / degree)) for part in base.as_integer_ratio()))

@@ -79,15 +79,13 @@ _ARRAY: dict[str, Callable[..., Any]] = _CONSTANTS | {
     "polygamma": _array_polygamma,
     "loggamma": lambda x: np.where(x >= 0, _special("gammaln")(x), np.nan),
 }
-_SCALAR: dict[str, Callable[..., Any]] = (
-    OPERATORS
-    | _CONSTANTS
-    | {
-        "floor": lambda x: float(math.floor(x)),
-        "ceil": lambda x: float(math.ceil(x)),
-        "loggamma": lambda x: math.lgamma(x) if x > 0 else math.inf if x == 0 else math.nan,
-    }
-)
+_SCALAR: dict[str, Callable[..., Any]] = {
+    **OPERATORS,
+    **_CONSTANTS,
+    "floor": lambda x: float(math.floor(x)),
+    "ceil": lambda x: float(math.ceil(x)),
+    "loggamma": lambda x: math.lgamma(x) if x > 0 else math.inf if x == 0 else math.nan,
+}
 
 
 def _array_function(op: Op) -> Callable[..., Any] | None:
@@ -101,12 +99,12 @@ def _scalar_function(op: Op) -> Callable[..., Any] | None:
     function = None if op.foreign else _SCALAR.get(op.name) or getattr(math, op.name, None)
     if function or op.definition:
         return function
-    on_arrays = _array_function(op)
-    assert on_arrays
+    in_numpy = _array_function(op)
+    assert in_numpy
 
     def on_floats(*args: float) -> float:
         with np.errstate(all="ignore"):
-            return float(on_arrays(*args))
+            return float(in_numpy(*args))
 
     return on_floats
 

@@ -192,9 +192,8 @@ def _real_power(base: Interval, exponent: Interval) -> Interval:
     reach = _rounded(reach, NUMPY_MARGIN, lambda: _SIGNS < 0)
     doubtful = (base.low < 0) | ((base.low == 0) & (exponent.low <= 0))
     state = _marked(_worst(base.state, exponent.state), doubtful, MAY_BE_UNDEFINED)
-    return Interval(
-        np.where(whole, reach[1], reach), _marked(state, (base.high < 0) & ~whole, UNDEFINED)
-    )
+    state = _marked(state, (base.high < 0) & ~whole, UNDEFINED)
+    return Interval(np.where(whole, reach[1], reach), state)
 
 
 def _monotonic(op: Op) -> Callable[[Interval], Interval]:
@@ -205,16 +204,15 @@ def _monotonic(op: Op) -> Callable[[Interval], Interval]:
     # A whole limit, such as the 0 of exp or the 1 of tanh, is exact and is never passed.
     cap = np.where(limits == np.round(limits), limits, np.nan)[:: op.trend] * _SIGNS
     open_first, open_last = np.isinf(limits[:, 0])
+    before_first = np.less_equal if open_first else np.less
+    after_last = np.greater_equal if open_last else np.greater
 
     def rule(x: Interval) -> Interval:
         ends, state = x.reach * _SIGNS, x.state
-        if (
-            first > -math.inf
-            and (edge := ends[0] <= first if open_first else ends[0] < first).any()
-        ):
+        if first > -math.inf and (edge := before_first(ends[0], first)).any():
             state = _marked(_marked(state, edge, MAY_BE_UNDEFINED), ends[1] < first, UNDEFINED)
             ends = np.maximum(ends, first)
-        if last < math.inf and (edge := ends[1] >= last if open_last else ends[1] > last).any():
+        if last < math.inf and (edge := after_last(ends[1], last)).any():
             state = _marked(_marked(state, edge, MAY_BE_UNDEFINED), ends[0] > last, UNDEFINED)
             ends = np.minimum(ends, last)
         ends = ends[:: op.trend]

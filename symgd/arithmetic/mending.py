@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
-from symgd.arithmetic.precise import rescue
+from symgd.arithmetic.limits import rescue
 from symgd.graph.nodes import Node
 from symgd.graph.structure import outside_domain
 from symgd.graph.tape import Tape

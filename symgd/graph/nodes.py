@@ -160,11 +160,21 @@ def make(op: Op, args: tuple[Node, ...]) -> Node:
     return _nodes.share(key, Node, op, args, None)
 
 
+def shortest_decimal(value: float) -> Fraction:
+    """The shortest decimal that rounds to a finite float."""
+    return Fraction(repr(float(value)))
+
+
+def bit_length(value: Fraction) -> int:
+    """The bits in the longer part of a fraction."""
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
 @lru_cache(maxsize=64, typed=True)
 def number(value: Fraction | float) -> Node:
     """An exact constant. A float stands for its shortest decimal, so 0.1 is 1/10."""
     if isinstance(value, float):
-        value = Fraction(repr(float(value)))
+        value = shortest_decimal(value)
     top, bottom = int(value.numerator), int(value.denominator)
     return _nodes.share((None, top, bottom), Node, NUMBER, (), Fraction(top, bottom))
 
@@ -226,7 +236,7 @@ def fold(op: Op, args: Sequence[Node]) -> Node | None:
 @lru_cache(maxsize=64)
 def _fold_numbers(op: Op, *args: Node) -> Node | None:
     values = [arg.data for arg in args]
-    bits = max(max(v.numerator.bit_length(), v.denominator.bit_length()) for v in values)
+    bits = max(map(bit_length, values))
     if op is POW:
         if values[1].denominator != 1:
             return None

@@ -30,6 +30,7 @@ from symgd.graph.nodes import (
     Node,
 )
 from symgd.graph.spelling import GREEK
+from symgd.graph.structure import has_minus_sign
 from symgd.report import Math
 
 LONGEST_TEXT = 50_000_000  # characters; sharing lets a small graph stand for far more
@@ -96,9 +97,9 @@ def _pieces(
             yield piece
             continue
         binding, parts = layout(piece[0])
-        stack += (parts if binding >= piece[1] else [brackets[0], *parts, brackets[1]])[
-            ::-direction
-        ]
+        if binding < piece[1]:
+            parts = [brackets[0], *parts, brackets[1]]
+        stack += parts[::-direction]
 
 
 def _take(pieces: Iterator[str], length: int) -> str:
@@ -117,7 +118,7 @@ def _after_sign(term: Node) -> Piece:
     first = term
     while first.op is MUL or first.op is DIV:
         first = first.args[0]
-    return term, ATOM if first.op is NEG or (first.op is NUMBER and first.data < 0) else PRODUCT
+    return term, ATOM if has_minus_sign(first) else PRODUCT
 
 
 def _listed(args: Sequence[Node]) -> list[Piece]:
@@ -127,11 +128,9 @@ def _listed(args: Sequence[Node]) -> list[Piece]:
 def _comparison(node: Node) -> tuple[Node, str, Node]:
     left, right = node.args
     forwards, backwards = _COMPARISONS[node.op]
-    return (
-        (right, backwards, left)
-        if left.constant and not right.constant
-        else (left, forwards, right)
-    )
+    if left.constant and not right.constant:
+        return right, backwards, left
+    return left, forwards, right
 
 
 def _digits(whole: int) -> str:
@@ -206,23 +205,8 @@ def _integer(node: Node) -> int | None:
     return sign * int(node.data) if node.op is NUMBER and node.data.denominator == 1 else None
 
 
-_LATEX_FUNCTIONS = {
-    name: "\\" + name
-    for name in (
-        "sin",
-        "cos",
-        "tan",
-        "sec",
-        "csc",
-        "cot",
-        "sinh",
-        "cosh",
-        "tanh",
-        "coth",
-        "max",
-        "min",
-    )
-} | {
+_LATEX_COMMANDS = "sin cos tan sec csc cot sinh cosh tanh coth max min"
+_LATEX_FUNCTIONS = {name: "\\" + name for name in _LATEX_COMMANDS.split()} | {
     "asin": r"\arcsin",
     "acos": r"\arccos",
     "atan": r"\arctan",

@@ -72,6 +72,10 @@ def _positive(node: Node) -> bool:
     return node.op is NUMBER and node.data > 0
 
 
+def has_minus_sign(node: Node) -> bool:
+    return node.op is NEG or (node.op is NUMBER and node.data < 0)
+
+
 def never_negative(node: Node, depth: int = 4) -> bool:
     """Whether `node` is plainly made of even powers, sizes and roots."""
     if node.op is POW:

@@ -126,7 +126,6 @@ def free_symbols(root: Node) -> list[Node]:
         elif node.op is ELEMENT:
             found |= dict.fromkeys(free_symbols(node.args[1]))
         elif node.op is SUM:
-            found |= {
-                inner: None for inner in free_symbols(node.args[0]) if inner is not node.args[1]
-            }
+            body, index = node.args[:2]
+            found |= {inner: None for inner in free_symbols(body) if inner is not index}
     return list(found)

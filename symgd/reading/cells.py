@@ -46,9 +46,8 @@ def _plain(text: str) -> str:
     """Text with ASCII digits, spaces and minus signs. Superscripts stay, since 10² is not 102."""
     if text.isascii():
         return text
-    return re.sub(r"[！-～\s]", lambda c: unicodedata.normalize("NFKC", c[0]), text).translate(
-        _MINUS
-    )
+    narrow = re.sub(r"[！-～\s]", lambda c: unicodedata.normalize("NFKC", c[0]), text)
+    return narrow.translate(_MINUS)
 
 
 def decimal_marks(text: str) -> str:

@@ -33,7 +33,9 @@ from symgd.graph.nodes import (
     substitute,
     symbol,
 )
+from symgd.graph.structure import has_minus_sign
 from symgd.graph.sums import write_out
+from symgd.reading.cursor import RELATIONS
 from symgd.report import shorten
 
 LONGEST_NUMBER = 13_000  # bits; Python prints no integer much longer
@@ -42,7 +44,6 @@ HIGHEST_DERIVATIVE = 8
 _LONGEST_DIFFERENTIATED = 100_000  # nodes, in the sums under a Derivative
 
 _TRUE = EQUAL(ZERO, ZERO)
-_RELATIONS = {"<": "<=", "<=": "<=", ">": ">=", ">=": ">=", "==": "="}
 
 # By the name of the sympy class. A function that is named as in the op table needs no entry.
 _FORMS: dict[str, Callable[..., Node]] = {
@@ -120,10 +121,10 @@ def lower_constraint(relation: Any) -> list[tuple[Node, str, Node]]:
             "and use symbols whose assumptions do not already settle it"
         )
     parts = relation.args if isinstance(relation, sympy.And) else [relation]
-    if any(getattr(part, "rel_op", None) not in _RELATIONS for part in parts):
+    if any(getattr(part, "rel_op", None) not in RELATIONS for part in parts):
         raise ValueError(f"a constraint uses <=, >= or Eq, which {_quote(relation)} does not")
     graph = _Lowering().graph
-    return [(graph(part.lhs), _RELATIONS[part.rel_op], graph(part.rhs)) for part in parts]
+    return [(graph(part.lhs), RELATIONS[part.rel_op], graph(part.rhs)) for part in parts]
 
 
 def _quote(expr: Any) -> str:
@@ -249,22 +250,18 @@ def _number(expr: Any) -> Node:
     return number(float(expr) if is_double else Fraction(str(expr)))
 
 
-def _is_negative(node: Node) -> bool:
-    return node.op is NEG or (node.op is NUMBER and node.data < 0)
-
-
 def _add(terms: list[Node]) -> Node:
     """A sum as a person writes it: x - 1 where sympy holds -1 + x."""
-    total, *rest = sorted(terms, key=lambda term: (_is_negative(term), term.op is NUMBER))
+    total, *rest = sorted(terms, key=lambda term: (has_minus_sign(term), term.op is NUMBER))
     for term in rest:
-        total = SUB(total, -term) if _is_negative(term) else ADD(total, term)
+        total = SUB(total, -term) if has_minus_sign(term) else ADD(total, term)
     return total
 
 
 def _multiply(factors: list[Node]) -> Node:
     above, below, negative = [], [], False
     for factor in factors:
-        if _is_negative(factor):
+        if has_minus_sign(factor):
             factor, negative = -factor, not negative
         if factor.op is DIV and factor.args[0] is ONE:
             below.append(factor.args[1])

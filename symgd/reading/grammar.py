@@ -1,7 +1,7 @@
 """The grammar: words in, graph out.
 
-It is recursive descent without Python's stack. A rule is a generator, and `yield rule` asks `run`
-for a nested part, so the depth of a formula does not depend on the depth of the caller.
+It is recursive descent without Python's stack. A rule is a generator, and `yield rule` asks
+`Parser.expression` for a nested part, so a formula's depth does not depend on the caller's.
 """
 
 from collections.abc import Generator
@@ -76,9 +76,8 @@ class Parser(Cursor):
         total = yield from self._product()
         while (word := self.words[self.k]) == "+" or word == "-":
             self.k += 1
-            total = self._apply(
-                ADD if word == "+" else SUB, first, total, (yield from self._product())
-            )
+            term = yield from self._product()
+            total = self._apply(ADD if word == "+" else SUB, first, total, term)
         return total
 
     def _product(self) -> Rule:
@@ -298,9 +297,8 @@ class Parser(Cursor):
             if not _is_function(self.words[self.k + 1]):
                 self.k += word != E
                 rest = yield from self._next_factor()
-                raise self._two(
-                    f"{name}({inner}{sign}{rest})", f"{name}({inner}){sign}{rest}", first
-                )
+                call = f"{name}({inner}"
+                raise self._two(f"{call}{sign}{rest})", f"{call}){sign}{rest}", first)
         return argument
 
     def _build(self, name: str, args: list[Node], first: int, last: int) -> Node:

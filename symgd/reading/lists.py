@@ -25,6 +25,6 @@ def is_enclosed(text: str) -> bool:
     >>> is_enclosed("(1, (2))"), is_enclosed("(1)*(2)")
     (True, False)
     """
-    return text[:1] + text[-1:] in ("()", "[]", "{}") and split(text, text[-1]) == [
-        text[:-1].strip()
-    ]
+    if text[:1] + text[-1:] not in ("()", "[]", "{}"):
+        return False
+    return split(text, text[-1]) == [text[:-1].strip()]

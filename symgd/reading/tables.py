@@ -23,8 +23,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.reading.cells import cell_number, cell_text, certain_marks, decimal_marks, without_unit
-from symgd.reading.files import Body, Sheet, read_file
+from symgd.reading.files import read_file
 from symgd.reading.pasted import canonical_name
+from symgd.reading.sheets import Body, Sheet
 from symgd.report import printable, shorten, show_list, suggestion
 
 SAMPLE = 1000  # cells of each other column that are asked for the decimal mark
@@ -162,9 +163,7 @@ class Table:
             return others.pop()
         if self._sheet.separator == ";" and "." not in others:
             return ","
-        value = (
-            cell_number(cells[doubtful], ".") if has_point else cell_number(cells[doubtful], ",")
-        )
+        value = cell_number(cells[doubtful], "." if has_point else ",")
         assert value is not None
         readings = f"{value:g} or {value * 1000:.0f}"
         fix = "save the numbers without thousands separators, or with a fourth decimal"
@@ -175,10 +174,8 @@ class Table:
         for k in self._summary_rows:
             above = values[: self._summary_rows[0]]
             total, count = np.nansum(above), max(int(np.isfinite(above).sum()), 1)
-            if not (
-                math.isnan(values[k])
-                or np.isclose(values[k], [total, total / count], 1e-3, 0).any()
-            ):
+            sums_up = np.isclose(values[k], [total, total / count], rtol=1e-3, atol=0).any()
+            if not (sums_up or math.isnan(values[k])):
                 raise self._bad_cell(k, place, "seems to sum up the rows above; remove that row")
             values = np.where(np.arange(len(values)) == k, np.nan, values)
         return values
@@ -307,7 +304,5 @@ def match_columns(
 def _only(pairs: list[tuple[str, str]]) -> dict[str, str]:
     if len(pairs) > 1:
         guesses = show_list([f"{name} may be the column {header}" for name, header in pairs])
-        raise ValueError(
-            printable(f"{guesses}; write the names as the header has them") + f"\n{_NAMING}"
-        )
+        raise ValueError(f"{printable(guesses)}; write the names as the header has them\n{_NAMING}")
     return dict(pairs)

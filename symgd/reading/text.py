@@ -123,9 +123,8 @@ def _parser(
         raise tokens.error("this = has nothing after it", body - 1)
     if body:
         tokens = Tokens(tokens.plain, tokens.words[body:], tokens.starts[body:])
-    names = Names(
-        tokens, *({*map(canonical_name, given)} for given in (declared, constants, columns))
-    )
+    spelled = [{*map(canonical_name, given)} for given in (declared, constants, columns)]
+    names = Names(tokens, *spelled)
     return Parser(names.resolve(), "E" in names.declared)
 
 

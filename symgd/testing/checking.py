@@ -121,8 +121,8 @@ class Inspection:
         """
         found = failure.comparison
         is_number = math.isfinite(found.claimed)
-        if is_number and not (found.step and found.error < abs(found.measured)):
-            return False  # no ramp; and mpmath, which reports no step, resolves any tread
+        if is_number and not found.is_ramp:
+            return False
         moved = found.direction if is_number else np.ones(self.layout.size)
         others = filter(None, map(failure.at, self.points))
         treads = (other.point for other in others if other.gap <= 1e-6 * other.size)
@@ -153,8 +153,8 @@ class Inspection:
         if tiny and found.error > 1e-7 * abs(found.measured):
             return True
         # The treads of a staircase can be too narrow there for floats to tell it from a ramp.
-        is_ramp = found.step and found.error < abs(found.measured)
-        return bool((tiny or large) and is_ramp and claim.jumps(self.points[0], found.direction))
+        may_be_stairs = (tiny or large) and found.is_ramp
+        return bool(may_be_stairs and claim.jumps(self.points[0], found.direction))
 
     def _comparisons(
         self, whole: Claim, x: Array
@@ -178,9 +178,8 @@ class Inspection:
         directions = [_levelled(sizes, rng) for sizes in (np.ones(n), abs(slopes) * lengths)]
         typical = abs(claim.weights) @ claim.typical
         if typical.min() < 1e-3 * typical.max():
-            weakest = (
-                np.argsort(typical + rng.random(n) * 1e-300).argsort() < n ** rng.random() ** 2
-            )
+            ranks = np.argsort(typical + rng.random(n) * 1e-300).argsort()
+            weakest = ranks < n ** rng.random() ** 2
             directions.append(directions[0] * weakest)
         for direction in directions:
             yield claim, _BLENDED, _BLENDED, claim.compare(x, lengths * direction, slopes)

@@ -40,6 +40,11 @@ class Comparison:
         return self.gap > self.error
 
     @property
+    def is_ramp(self) -> bool:
+        """Whether floats measured a slope. mpmath, which reports no step, resolves any tread."""
+        return bool(self.step and self.error < abs(self.measured))
+
+    @property
     def accuracy(self) -> float:
         """The relative error to within which the claim is confirmed; inf if it is not."""
         return self.error / self.size if self.gap <= self.error and self.size else math.inf

@@ -132,9 +132,8 @@ def assert_gradient(
     inspection = Inspection(f, gradient, hessian, at, bounds, n)
 
     def failure(x: Array) -> Any:
-        return next(
-            filter(None, (inspection.failure(claim, x) for claim in inspection.claims)), None
-        )
+        failures = (inspection.failure(claim, x) for claim in inspection.claims)
+        return next(filter(None, failures), None)
 
     verdict = inspection.verdict()
     if inspection.points and at is None:

@@ -50,9 +50,9 @@ def _rows(
             phis.append(_phi(so_far, zero, totals[-1]))
         else:
             array = next(arrays)
-            memory.store(
-                code.binary("fadd", memory.load(array), value) if fate == "add" else value, array
-            )
+            if fate == "add":
+                value = code.binary("fadd", memory.load(array), value)
+            memory.store(value, array)
 
     body, code.body = code.body, []
     for k, total in enumerate(totals):
