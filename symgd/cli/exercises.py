@@ -114,14 +114,18 @@ def check(formula: str, answer: str | None, as_json: bool, **keywords: Any) -> N
         raise click.UsageError(
             f"--{name.replace('_', '-')} does not apply to a check of the {kind}"
         )
-    source = symgd.Formula(formula, params=params) if params else formula
     if kind == "steps":
-        verdict = symgd.check_steps(source, text, keywords.pop("x0", None), **keywords)
+        x0 = keywords.pop("x0", None)
+        verdict = symgd.check_steps(formula, text, x0, params=params, **keywords)
     elif kind == "gradient":
+        from symgd.formula import as_formula
+
+        named = keywords.get("at"), keywords.get("bounds")
+        source = as_formula(formula, *named, params=params) if params else formula
         verdict = symgd.check_gradient(source, text and values.read_values(text), **keywords)
     else:
         checker: Any = symgd.check_minimum if kind == "minimum" else symgd.check_derivative
-        verdict = checker(source, text, **keywords)
+        verdict = checker(formula, text, params=params, **keywords)
     show(verdict, as_json)
     finish(bool(verdict))
 
