@@ -5,26 +5,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
-
-from symgd.arithmetic.exact import Exact, as_float, is_finite, meant_by
-from symgd.arithmetic.floats import Array
-from symgd.arithmetic.precise import context
+from symgd.arithmetic.exact import Exact, as_float
 from symgd.exercises import showing
-from symgd.exercises.closed_forms import solve_apart
 from symgd.exercises.deriving import Derivation
-from symgd.exercises.features import survey, values_at, zeros
-from symgd.exercises.landscape import Landscape, Vector, floats, moved
-from symgd.exercises.minima import kind_of
+from symgd.exercises.landscape import Landscape, Vector, floats
 from symgd.exercises.rates import Rates, curvatures, kth_iterate, limit_from
+from symgd.exercises.stationary import MOST_POINTS, kind_of, stationary_points
 from symgd.formula import Params, Source, as_formula
 from symgd.graph import ops
 from symgd.graph.nodes import walk
 from symgd.report import Block, Cell, Fields, Heading, Math, Reportable, Table, plain
 from symgd.variables import Point
-
-MOST_POINTS = 20
-STARTS = 80  # of the numerical search in several variables
 
 
 def analyze(
@@ -40,7 +31,7 @@ def analyze(
     """
     land = Landscape(as_formula(formula, x0, params=params))
     start = None if x0 is None else land.start(x0)
-    found, complete = _stationary_points(land)
+    found, complete = stationary_points(land)
     found.sort(key=lambda point: float(abs(floats(point[0])).max()))
     points = [Stationary.at(land, x, forms) for x, forms in found[:MOST_POINTS]]
     points.sort(key=lambda point: floats(point.x).tolist())
@@ -73,89 +64,6 @@ class Stationary:
         value = land.value(x)
         value = value if isinstance(value, Fraction) or abs(value) > 1e-55 else Fraction(0)
         return cls(x, shown, value, kind, bends or (), rates)
-
-
-def _stationary_points(land: Landscape) -> tuple[list[tuple[Vector, list[Any]]], bool]:
-    origin = [Fraction(0)] * len(land.names)
-    if land.quadratic and (step := land.newton_step(origin, range(len(origin)))) is not None:
-        return [(moved(origin, -1, step), [None] * len(origin))], True
-    if land.quadratic:  # singular: none, or a whole line or plane, of which the nearest is shown
-        hessian = np.array([floats(row) for row in land.hessian(origin)])
-        rough = np.linalg.lstsq(hessian, -floats(land.slope(origin)))[0]
-        x = [Fraction(value).limit_denominator(10**6) for value in rough.tolist()]
-        level = not any(land.slope(x))
-        return [(x, [None] * len(x))] * level, not level and not hessian.any()
-    try:
-        solved, complete = solve_apart(land.formula.gradient, land.formula.symbols)
-    except ValueError:  # too deep for sympy
-        solved, complete = [], False
-    found: list[tuple[Vector, list[Any]]] = []
-    for point in solved:
-        x = [
-            context().mpf(c["digits"]) if "." in c["digits"] else Fraction(c["digits"])
-            for c in point
-        ]
-        forms = [c["text"] and Math(c["text"], c["latex"].__str__) for c in point]
-        if _is_level(land, x) and _is_new(floats(x), found, 0):
-            found.append((x, forms))
-    for rough in [] if complete else _rough_points(land):
-        if len(found) <= MOST_POINTS and _is_new(rough, found, 1e-7):
-            sharp = land.stationary_near([*map(meant_by, rough.tolist())])
-            if sharp and _is_level(land, sharp) and _is_new(floats(sharp), found, 1e-12):
-                found.append((sharp, [None] * len(sharp)))
-    return found, complete
-
-
-def _is_new(x: Array, found: Sequence[tuple[Vector, Any]], closeness: float) -> bool:
-    return not any(
-        np.allclose(x, floats(other), closeness, 1e-30 * closeness) for other, _ in found
-    )
-
-
-def _is_level(land: Landscape, x: Vector) -> bool:
-    """Whether the slope is zero at x, and is so on both sides of any kink there."""
-    formula, near = land.formula, floats(x)
-    if not (
-        np.isfinite(near).all() and is_finite(land.value(x)) and np.isfinite(formula.fun(near))
-    ):
-        return False
-    scale = Fraction(max(abs(near).max(), 1))
-
-    def steepness(distance: Fraction) -> float:
-        ways = [Fraction(7, 7 + 2 * k) for k in range(len(x))]
-        slopes = [land.slope(moved(x, sign * distance * scale, ways)) for sign in (1, -1)]
-        return float(abs(floats(slopes[0] + slopes[1])).max())
-
-    far = steepness(Fraction(1, 10**8))
-    return steepness(Fraction(1, 10**28)) <= 1e-3 * (far if far == far else 1e-12)
-
-
-def _rough_points(land: Landscape) -> Iterator[Array]:
-    """Where floats find the slope to be about zero, nearest the origin first."""
-    from scipy.optimize import root
-
-    formula = land.formula
-    cloud = survey([formula.written], formula.inputs).cloud
-    if len(land.names) == 1:
-        grid = np.unique([*cloud[0][abs(cloud[0]) < 1e15], *np.linspace(-40.01, 40, 4000)])
-        bend = formula.objective.hessian_nodes[0][0]
-        places = [
-            zeros([node], formula.inputs, np.atleast_2d, grid, 3 * MOST_POINTS)
-            for node in (land.partials[0], bend)
-        ]
-        slopes = values_at(land.partials, formula.inputs)
-        with np.errstate(all="ignore"):  # a zero of the curvature counts only where it is level
-            here, beside = (abs(slopes(places[1][None] + gap)[0]) for gap in (0, 1e-3))
-        yield from np.array(sorted([*places[0], *places[1][here < 1e-3 * beside]], key=abs))[
-            :, None
-        ]
-        return
-    modest = cloud[:, abs(cloud).max(axis=0) < 1e3]
-    starts = np.random.default_rng(0).permutation(modest.T)[:STARTS]
-    with np.errstate(all="ignore"):
-        ends = [root(formula.jac, x, jac=formula.hess) for x in [0 * starts[0], *starts]]
-    level = {tuple(end.x.round(6)): end.x for end in ends if abs(end.fun).max() < 1e-7}
-    yield from sorted(level.values(), key=lambda x: abs(x).max())[: 2 * MOST_POINTS]
 
 
 @dataclass(frozen=True, repr=False)

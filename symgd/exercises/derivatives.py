@@ -9,7 +9,7 @@ from typing import Any
 from symgd.arithmetic.exact import as_float, is_finite
 from symgd.exercises import showing
 from symgd.exercises.answers import by_name, components, labelled
-from symgd.exercises.comparing import Comparison, Mismatch
+from symgd.exercises.mismatches import Mismatch, MismatchSearch
 from symgd.exercises.mistakes import likely_mistakes
 from symgd.exercises.tidying import tidy_gradient
 from symgd.formula import Formula, Params, Source, as_formula, read_source
@@ -69,15 +69,15 @@ class DerivativeQuestion:
             for name, truth, entry in entries
             for side in self._sides(entry)
         ]
-        comparisons = []
+        searches = []
         for name, truth, node in claims:
             names = [*self.formula.variables, name, *(found.data for found in symbols([node]))]
             inputs = [*map(symbol, dict.fromkeys(names))]
-            comparison = Comparison(self.formula.written, truth, node, inputs)
-            if found := comparison.mismatch():
-                return self._wrong(name, comparison, found)
-            comparisons.append(comparison)
-        return self._right(comparisons)
+            search = MismatchSearch(self.formula.written, truth, node, inputs)
+            if found := search.mismatch():
+                return self._wrong(name, search, found)
+            searches.append(search)
+        return self._right(searches)
 
     def _entries(self, answer: Any) -> list[Any]:
         if isinstance(answer, str):
@@ -116,31 +116,29 @@ class DerivativeQuestion:
         used = {node.data.partition("[")[0] for node in symbols([root])}
         return Formula(root, params={k: v for k, v in formula.params.items() if k in used}).written
 
-    def _right(self, comparisons: Sequence[Comparison]) -> Verdict:
-        count = min(len(comparison.agreements) for comparison in comparisons)
+    def _right(self, searches: Sequence[MismatchSearch]) -> Verdict:
+        count = min(len(search.agreements) for search in searches)
         if not count:
             message = (
                 "no point was found where the formula has a derivative and yours can be computed"
             )
             return self._verdict(None, message)
-        if all(comparison.identical for comparison in comparisons):
+        if all(search.identical for search in searches):
             message = "proved: multiplied out, yours and the derivative are the same"
         else:
             message = (
                 f"sampled: yours and the derivative agree at {count} points, in high precision"
             )
-        for comparison in comparisons:
-            if comparison.hole:
-                where = showing.point([node.data for node in comparison.inputs], comparison.hole)
+        for search in searches:
+            if search.hole:
+                where = showing.point([node.data for node in search.inputs], search.hole)
                 return self._verdict(True, f"{message}; as written, yours has a hole at {where}")
         return self._verdict(True, message)
 
-    def _wrong(self, name: str, comparison: Comparison, found: Mismatch) -> Verdict:
-        formula, truth, answer = comparison.formula, comparison.truth, comparison.answer
-        names = [node.data for node in comparison.inputs]
-        mistakes = likely_mistakes(
-            formula, truth, answer, comparison.inputs, symbol(name), found.at
-        )
+    def _wrong(self, name: str, search: MismatchSearch, found: Mismatch) -> Verdict:
+        formula, truth, answer = search.formula, search.truth, search.answer
+        names = [node.data for node in search.inputs]
+        mistakes = likely_mistakes(formula, truth, answer, search.inputs, symbol(name), found.at)
         yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
         true = showing.plainest(found.truth)
         which = f" with respect to {name}" * (len({*self.formula.variables, name}) > 1)

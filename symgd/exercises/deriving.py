@@ -52,10 +52,19 @@ class Derivation(Reportable):
 
     @property
     def results(self) -> list[Math]:
+        """A line for each derivative.
+
+        >>> [line.text for line in derive("x^2 y").results]
+        ['df/dx = 2*x*y', 'df/dy = x^2']
+        """
         return [self._line(symbol("f"), name, slope) for name, slope in self._partials.items()]
 
     def working(self, name: str) -> Iterator[tuple[str, Math]]:
-        """Each part of the formula, inner ones first: the rule for it, and its derivative."""
+        """Each part of the formula, inner ones first: the rule for it, and its derivative.
+
+        >>> [rule for rule, _ in derive("(x+1)^2").working("x")]
+        ['a constant term drops out', 'power rule, chain rule']
+        """
         variable, order = symbol(name), walk([self.formula.written])
         active = dependents(order, [variable])
         parts = [node for node in order if node in active and node.args and any(node.op.partials)]

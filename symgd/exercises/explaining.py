@@ -118,10 +118,16 @@ class Explanation(Reportable):
 
     @property
     def points(self) -> list[tuple[Exact, ...]]:
+        """The start, and each iterate."""
         return [tuple(position.x) for position in self.positions]
 
     @property
     def equations(self) -> list[Math]:
+        """The equations of one step.
+
+        >>> explain("x^2", 1, lr=0.25).equations[0].text
+        'x_next = x - lr*g'
+        """
         if self.method.rule:
             return equations(self.method.rule)
         return [Math(text, latex.__str__) for text, latex in _BY_HAND[self.method.name].items()]

@@ -42,8 +42,11 @@ _BREAKING_AT_ZERO = (
     ops.ODD_POWER,
     ops.ACOT,
     ops.ACSCH,
+    ops.ATAN2,
+    ops.HYPOT,
+    ops.CSCH,
+    ops.COTH,
 )
-_BREAKING_AT_ZERO += (ops.ATAN2, ops.HYPOT, ops.CSCH, ops.COTH)  # type: ignore[assignment]
 _BREAKING_AT_ONE = (ops.ASEC, ops.ACSC, ops.ASECH, ops.ACOTH)
 _OFFSETS = np.array([way * 0.73 * 10.0**-k for k in range(15) for way in (1, -1)])
 

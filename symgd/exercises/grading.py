@@ -1,44 +1,26 @@
 """`grade`: mark a class's answers to a sheet."""
 
-import csv
-import io
 import os
 import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from symgd.exercises.marks import Mark, Marks, Solution
 from symgd.exercises.sheets import Question, read_sheet
 from symgd.progress import Progress
 from symgd.reading.cells import without_unit
 from symgd.reading.errors import FormulaError
-from symgd.reading.tables import read_table
-from symgd.report import Block, Reportable, Table, printable, shorten, show_list, spreadsheet_text
+from symgd.reading.tables import Table, read_table
+from symgd.report import printable, shorten, show_list
 
 LONGEST_ANSWER = 2000  # characters
-VERDICTS = ("correct", "wrong", "undecided", "blank", "unreadable", "too_long")
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-
-class Mark(NamedTuple):
-    student: str
-    question: str
-    answer: str
-    verdict: str  # one of VERDICTS
-    mistakes: str
-    feedback: str
-
-
-class Solution(NamedTuple):
-    question: str
-    ask: str
-    formula: str
-    answer: str
 
 
 def grade(
@@ -47,7 +29,7 @@ def grade(
     *,
     out: PathLike | None = None,
     progress: bool | None = None,
-) -> "Marks":
+) -> Marks:
     """Mark `answers` against the questions in the file `sheet`. Without answers, give the key.
 
     `answers` is a file or a data frame with a row for each student, named in the first column, and
@@ -69,7 +51,7 @@ def grade(
     return marks
 
 
-def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) -> "Marks":
+def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) -> Marks:
     table = read_table(answers, wanted=[question.name for question in questions], lenient=True)
     asked = {q.name.strip().casefold(): q for q in questions}
     headers = [name.casefold() for name in table.names]
@@ -86,12 +68,13 @@ def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) 
     columns = [table.text(headers.index(q.name.strip().casefold())) for q in present]
     who = int(headers[0] == "timestamp" and headers[1] not in asked)  # as online forms export
     students = table.text(who)
+    faults = dict(sorted({**_split_answers(table, who + 1), **table.faults}.items()))
     judged, rows = cache(lambda k, text: _judged(present[k], text)), []
     with Progress(len(table) * len(present), progress, "answer") as bar:
         for row, student, *texts in zip(table.rows, students, *columns, strict=True):
             for k, text in enumerate(texts):
                 shown = shorten(text) if len(text) > LONGEST_ANSWER else text
-                fault = table.faults.get(row)
+                fault = faults.get(row)
                 outcome = ("unreadable", "", fault) if fault else judged(k, text)
                 rows.append(
                     Mark(shorten(student) or f"row {row}", present[k].name, shown, *outcome)
@@ -106,10 +89,25 @@ def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) 
     notes = {
         "Questions with no column": absent,
         "Columns that are not questions": unused,
-        "Rows to mend and mark again": [*map(str, table.faults)],
+        "Rows to mend and mark again": [*map(str, faults)],
         "Students with several rows": [s for s, n in Counter(students).items() if s and n > 1],
     }
     return Marks(rows, [f"{what}: {show_list(names)}" for what, names in notes.items() if names])
+
+
+def _split_answers(table: Table, first: int) -> dict[int, str]:
+    """The rows in which an unquoted comma has cut a bracket in two, and shifted the later cells."""
+    faults = {}
+    columns = map(table.text, range(first, len(table.names)))
+    for row, *cells in zip(table.rows, *columns, strict=True):
+        depths = [sum(map(cell.count, "([{⟨")) - sum(map(cell.count, ")]}⟩")) for cell in cells]
+        unbalanced = [k for k, depth in enumerate(depths) if depth]
+        for start, end in pairwise(unbalanced):
+            pieces = cells[start : end + 1]
+            if depths[start] == -depths[end] > 0 and all(pieces):
+                answer = shorten(", ".join(pieces))
+                faults[row] = f"row {row}: one answer is split over several cells: {answer}"
+    return faults
 
 
 def _judged(question: Question, text: str) -> tuple[str, str, str]:
@@ -126,48 +124,10 @@ def _judged(question: Question, text: str) -> tuple[str, str, str]:
     except ValueError as error:
         return "unreadable", "", str(error)
     except Exception as error:  # one answer must never stop the rest
-        return (
-            "undecided",
-            "",
-            f"symgd failed on this answer ({type(error).__name__}); mark it by hand",
-        )
+        feedback = f"symgd failed on this answer ({type(error).__name__}); mark it by hand"
+        return "undecided", "", feedback
     word = {True: "correct", False: "wrong", None: "undecided"}[verdict.correct]
     return word, " ".join(verdict.mistakes), verdict.message
-
-
-@dataclass(frozen=True, repr=False)
-class Marks(Reportable):
-    """A row for each answer, or for a key, a row for each question.
-
-    >>> grade("examples/exercises.toml").rows[0].answer
-    '4*(x + 3)^3'
-    """
-
-    rows: Sequence[Mark] | Sequence[Solution]
-    notes: Sequence[str] = ()
-
-    def report(self) -> Sequence[Block]:
-        rows = [[shorten(cell, 300) for cell in row] for row in self.rows]
-        return [Table(self.rows[0]._fields, rows), *self.summary()]
-
-    def summary(self) -> list[str]:
-        """How many answers got each verdict, and any notes."""
-        counts = Counter(row.verdict for row in self.rows if isinstance(row, Mark))
-        tally = ", ".join(f"{counts[word]:,} {word}" for word in VERDICTS if counts[word])
-        total = [f"{len(self.rows):,} answers: {tally}"] * bool(counts)
-        return [*total, *(printable(shorten(note, 400)) for note in self.notes)]
-
-    def to_csv(self) -> str:
-        """The rows as CSV, in which every cell stays text in a spreadsheet."""
-        text = io.StringIO()
-        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-        writer.writerow(self.rows[0]._fields)
-        writer.writerows([spreadsheet_text(printable(cell)) for cell in row] for row in self.rows)
-        return text.getvalue()
-
-    def to_dict(self) -> dict[str, Any]:
-        """The rows and notes, as values that strict JSON can hold."""
-        return {"rows": [row._asdict() for row in self.rows], "notes": list(self.notes)}
 
 
 def _check_target(out: Path, inputs: Sequence[PathLike]) -> None:

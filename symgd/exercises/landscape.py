@@ -25,6 +25,8 @@ Vector: TypeAlias = Sequence[Exact]
 
 
 class Landscape:
+    """A formula of a few variables, worked out exactly or in another `arithmetic`."""
+
     def __init__(self, formula: Formula, arithmetic: Arithmetic[Exact] | None = None) -> None:
         if not 0 < formula.layout.size <= MOST_VARIABLES:
             raise ValueError(

@@ -1,10 +1,11 @@
 """`check_steps`: mark the iterates of a method, as a fair teacher would."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, as_float
@@ -121,7 +122,8 @@ class StepsQuestion:
         if isinstance(answers, str):
             answers = steps_in(answers, len(names))
         elif not isinstance(answers, Mapping):
-            answers = dict(enumerate(answers if hasattr(answers, "__len__") else [answers], 1))
+            points: Any = answers if isinstance(answers, Iterable | Sized) else [answers]
+            answers = dict(enumerate(islice(points, MOST_STEPS + 1), 1))  # one too many is refused
         if not answers:
             raise ValueError("there are no steps to check")
         given = {self._step_number(t, 0): read_point(point, names) for t, point in answers.items()}

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite, meant_by
+from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
 from symgd.arithmetic.floats import EPSILON
 from symgd.exercises import showing
 from symgd.exercises.answers import MORE_DIGITS, Written, read_point
 from symgd.exercises.features import survey, values_at
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
-from symgd.exercises.rates import curvatures
+from symgd.exercises.stationary import is_local_minimum, kind_of
 from symgd.formula import Formula, Params, Source, as_formula
 from symgd.optimize import minimize
 from symgd.report import Fields
@@ -27,7 +27,6 @@ from symgd.verdict import Verdict
 
 MOST_BOXES = 20_000
 MOST_STEPS = 300  # of a search that starts near its goal
-FINE = 400  # digits
 KINDS = {
     "maximum": "a local maximum",
     "saddle": "a saddle",
@@ -48,45 +47,6 @@ def check_minimum(
     'x = 1 is only a local minimum, with f = -5; f is -32 at x = -2'
     """
     return MinimumQuestion(as_formula(formula, answer, bounds, params=params), bounds).check(answer)
-
-
-def kind_of(land: Landscape, x: Vector, bounds: Bounds | None = None) -> str:
-    """Of a level point: "minimum", "maximum", "saddle" or "inflection"."""
-    bends = curvatures(land, x) if bounds is None else None
-    if bends and all(abs(bend) > 1e-25 for bend in bends):
-        return "minimum" if bends[0] > 0 else "maximum" if bends[-1] < 0 else "saddle"
-    if is_local_minimum(land, x, bounds):
-        return "minimum"
-    if is_local_minimum(Landscape(Formula(-land.formula.written, land.names)), x, bounds):
-        return "maximum"
-    return "inflection" if len(x) == 1 else "saddle"
-
-
-def is_local_minimum(land: Landscape, x: Vector, bounds: Bounds | None) -> bool:
-    rational = all(isinstance(value, Fraction) for value in x)
-    if _falls_beside(land, x, bounds, Fraction(1, 10**25 if rational else 10**12)):
-        return False
-    return len(x) == 1 or land.judge(x, bounds).status is Status.CONVERGED
-
-
-def _falls_beside(land: Landscape, x: Vector, bounds: Bounds | None, reach: Fraction) -> bool:
-    """Whether a tiny move along some axis goes down. This holds at kinks and bounds too."""
-    fine, (low, high) = Landscape(land.formula, exact(FINE)), land.formula.box(bounds)
-    here, near = fine.value(x), floats(x)
-    for k, way in product(range(len(x)), (1, -1)):
-        if near[k] == (high if way > 0 else low)[k]:
-            continue
-        shifted = sum(alike([x[k], way * reach * Fraction(abs(near[k]) or 1)], FINE))
-        y = [*x[:k], shifted, *x[k + 1 :]]
-        there, level = alike([fine.value(y), here], FINE)
-        if abs(level - there) * 10 ** (FINE - 20) > abs(level):
-            falls = there < level
-        else:  # too flat for values to tell, so ask the slope, if it is more than rounding
-            slope, rougher = alike([fine.slope(y)[k], land.slope(y)[k]])
-            falls = there == there and way * slope < 0 and abs(slope - rougher) * 1000 < abs(slope)
-        if falls:
-            return True
-    return False
 
 
 @dataclass(frozen=True)

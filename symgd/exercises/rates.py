@@ -30,18 +30,18 @@ def curvatures(land: Landscape, x: Vector) -> list[Exact] | None:
     if not np.isfinite(matrix).all():
         return None
 
+    rational = all(isinstance(h, Fraction) for row in hessian for h in row)
+
+    def is_eigenvalue(value: Fraction) -> bool:
+        shifted = (
+            [h - value * (i == j) for j, h in enumerate(row)] for i, row in enumerate(hessian)
+        )
+        return solve([[*row, value] for row in shifted]) is None
+
     def sharpened(value: float) -> Exact:
         plain = Fraction(value).limit_denominator(1000)
-        shifted = (
-            [
-                [*(h - plain * (i == j) for j, h in enumerate(row)), plain]
-                for i, row in enumerate(hessian)
-            ]
-            if all(isinstance(h, Fraction) for row in hessian for h in row)
-            else []
-        )
         near = abs(plain - value) <= 1e-13 * abs(matrix).max()
-        if near and shifted and solve(shifted) is None:
+        if near and rational and is_eigenvalue(plain):
             return plain
         return Fraction(0) if near and not plain else meant_by(value)
 
@@ -50,7 +50,11 @@ def curvatures(land: Landscape, x: Vector) -> list[Exact] | None:
 
 @dataclass(frozen=True)
 class Rates:
-    """Near a minimum, every rate below `limit` converges, and `best` does so soonest."""
+    """Near a minimum, every rate below `limit` converges, and `best` does so soonest.
+
+    >>> Rates.of([Fraction(2), Fraction(8)])
+    Rates(limit=Fraction(1, 4), best=Fraction(1, 5))
+    """
 
     limit: Exact
     best: Exact | None

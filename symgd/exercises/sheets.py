@@ -96,12 +96,10 @@ def _question(name: str, table: Any) -> Question:
     if ask == "steps":
         method = table.get("method", "gd")
         marker = StepsQuestion(formula, x0, method, None, settings, table.get("steps"))
+    elif ask == "minimum":
+        marker = MinimumQuestion(formula, bounds)
     else:
-        marker = (
-            MinimumQuestion(formula, bounds)
-            if ask == "minimum"
-            else DerivativeQuestion(formula, wrt)
-        )
+        marker = DerivativeQuestion(formula, wrt)
     return Question(name, ask, marker, str(formula), marker.key)
 
 

@@ -89,3 +89,20 @@ def test_a_timestamp_does_not_name_the_student(mark):
     marks = mark(f"2026/01/05 10:00,A,{RIGHT}", header="Timestamp,Name,q1,q2,q3")
     assert {row.student for row in marks.rows} == {"A"}
     assert not marks.notes
+
+
+@pytest.mark.parametrize("bad", ["B,2cos(2x),(0.4, 0.72)", "B,[0.4, 0.72, 0.98]"])
+def test_a_bracket_cut_by_a_comma_is_noticed_in_a_row_that_stops_short(mark, bad):
+    marks = mark(f"A,{RIGHT}", bad)
+    assert [row.verdict for row in marks.rows] == ["correct"] * 3 + ["unreadable"] * 3
+    assert "split over several cells" in marks.rows[3].feedback
+    assert marks.notes == ["Rows to mend and mark again: 3"]
+
+
+def test_a_forgotten_bracket_spoils_only_its_answer(mark):
+    marks = mark('A,2cos(2x,"0.4, 0.72","(1, -2)"')
+    assert [row.verdict for row in marks.rows] == ["unreadable", "correct", "correct"]
+
+
+def test_steps_may_come_from_a_generator():
+    assert check_steps("x^2", (text for text in ["0.8", "0.64"]), 1, lr=0.1).correct

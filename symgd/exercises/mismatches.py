@@ -44,7 +44,7 @@ class Mismatch:
     gap: Exact
 
 
-class Comparison:
+class MismatchSearch:
     """Whether `answer` equals `truth` wherever `formula` is real and smooth."""
 
     def __init__(self, formula: Node, truth: Node, answer: Node, inputs: Sequence[Node]) -> None:
