@@ -39,7 +39,11 @@ class Comparison(Reportable, Mapping[str, Result]):
         return len(self.results)
 
     def to_dict(self) -> dict[str, Any]:
-        """Each Result's `to_dict()`, by its label."""
+        """Each Result's `to_dict()`, by its label.
+
+        >>> compare("x^2", 8, ["newton"]).to_dict()["newton"]["fun"]
+        0.0
+        """
         return {label: result.to_dict() for label, result in self.items()}
 
     def report(self) -> Sequence[Block]:
@@ -87,7 +91,7 @@ def compare(
       gd(lr=1.5)   3      4096  128         diverged
       newton       3      0     0           converged
     """
-    if "constraints" in keywords:
+    if keywords.pop("constraints", None):
         raise ValueError("compare takes bounds but no constraints, which only auto handles")
     names = [field.name for field in fields(optimize.Options)]
     options = {name: keywords.pop(name) for name in names if name in keywords}

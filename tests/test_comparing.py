@@ -37,3 +37,7 @@ def test_settings_by_method_and_climbing():
 def test_bad_requests_are_refused(methods, keywords, message):
     with pytest.raises(ValueError, match=message):
         compare("x^2", 1, methods, **keywords)
+
+
+def test_no_constraints_may_be_given_as_an_empty_list():
+    assert compare("x^2", 8, ["newton"], constraints=[])["newton"].fun == 0

@@ -86,9 +86,7 @@ def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None)
         span, signs, power = np.prod(spans**powers), mixed(1 / 3, -1, 1), np.sign(powers.sum())
         values = mixed(0.75, span, np.prod(sizes**powers)) * signs
         values *= 10 ** (random.uniform(-1.3, 1, count) - 0.7 * power)
-        if (
-            np.abs(powers).sum() == 1 == np.abs(powers).max()
-        ):  # the unit is a column's, or 1 over it
+        if np.abs(powers).sum() == 1 == np.abs(powers).max():  # a column's unit, or 1 over it
             column = columns[np.argmax(np.abs(powers))]
             values = mixed(0.15, span * model.rows ** (-power * random.random(count)), values)
             if power > 0:

@@ -233,13 +233,8 @@ class Fit(Result):
                 value_text, error_text, low, high = to_uncertainty([value, error, *ends], error)
                 rows.append([name, value_text, error_text, f"{low} to {high}"])
             else:
-                why = (
-                    "on a bound"
-                    if spread.on_bound[k]
-                    else "undetermined"
-                    if spread.confounded[k]
-                    else "-"
-                )
+                why = "undetermined" if spread.confounded[k] else "-"
+                why = "on a bound" if spread.on_bound[k] else why
                 rows.append([name, show_number(value), why, "-"])
         return Table(["parameter", "value", "std. error", "95% interval"], rows)
 

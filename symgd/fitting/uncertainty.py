@@ -27,9 +27,7 @@ class Uncertainty:
     confounded: Any
     dof: int
     basis: str  # where the error bars come from, or why there are none
-    estimated: bool = (
-        True  # whether their scale came from the residuals, which calls for Student's t
-    )
+    estimated: bool = True  # their scale came from the residuals, which calls for Student's t
 
     @property
     def _meaningful(self) -> Array:

@@ -37,7 +37,13 @@ class Animation:
     steps: tuple[int, ...]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the GIF to a file."""
+        """Write the GIF to a file.
+
+        >>> from tempfile import TemporaryDirectory
+        >>> from symgd import minimize
+        >>> with TemporaryDirectory() as folder:
+        ...     animate(minimize("x^2", 8, "gd", lr=0.25, steps=1)).save(f"{folder}/run.gif")
+        """
         check_request(None, animation=path)
         Path(path).write_bytes(self.gif)
 

@@ -183,14 +183,8 @@ def _of_runs(
         item.formula if isinstance(item, Result) else as_formula(item, bounds) for _, item in named
     )
     alike, size = all(_same(formula, other) for other in others), formula.layout.size
-    if not kind:
-        kind = (
-            "convergence"
-            if paths and (size > 2 or not alike)
-            else "curve"
-            if size == 1
-            else "contour"
-        )
+    landscape = "curve" if size == 1 else "contour"
+    kind = kind or ("convergence" if paths and (size > 2 or not alike) else landscape)
     if not alike and (len(runs) < len(named) or kind != "convergence"):
         raise ValueError("a picture shows one formula; only convergence takes runs of several")
     title = getattr(named[0][1], "math", formula.math) if alike else None

@@ -41,10 +41,8 @@ def draw_fits(ax: Axes, fits: Sequence[Fit], labels: Sequence[str]) -> None:
             curves.append((fit, label, grid, look["color"]))
 
     low, high = ax.get_ylim()
-    limits = (
-        low - (high - low) / 2,
-        high + (high - low) / 2,
-    )  # a wild curve must not flatten the data
+    margin = (high - low) / 2
+    limits = low - margin, high + margin  # a wild curve must not flatten the data
     for curve in curves:
         handles += _curve(ax, *curve, limits)[: 2 if len(fits) == 1 else 1]
     if not curved:

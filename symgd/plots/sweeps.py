@@ -76,10 +76,8 @@ def _against_one(ax: Axes, sweep: Sweep, heights: Array, lost: Any) -> None:
         handles += ax.plot(failing, np.ones(len(failing)), "x", color=style.RED, label=text, **top)
     lowest = ax
     if _steps_vary(sweep):
-        lowest, steps = (
-            style.panel_below(ax, 0.4),
-            _median(np.where(sweep.success, sweep.nit, np.nan)),
-        )
+        lowest = style.panel_below(ax, 0.4)
+        steps = _median(np.where(sweep.success, sweep.nit, np.nan))
         scale_logarithmically(lowest, steps)
         lowest.plot(x[order], steps[order], **line)
         lowest.set_ylabel("steps to converge", fontsize=12)
