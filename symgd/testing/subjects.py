@@ -141,13 +141,22 @@ def _own(role: str, shape: tuple[int, ...], formula: Formula) -> Subject:
 def _entries(given: Any, layout: Layout | None = None) -> list[Any]:
     """The formulas of a vector or a matrix, row by row."""
     if isinstance(given, Mapping):
-        keys = sorted(given, key=layout.place) if layout else given
-        return [entry for key in keys for entry in _entries(given[key], layout)]
+        return _in_order(given, layout) if layout else _entries(list(given.values()))
     if hasattr(given, "tolist"):
         given = given.tolist()
     if isinstance(given, list | tuple):
         return [entry for part in given for entry in _entries(part, layout)]
     return [given]
+
+
+def _in_order(given: Mapping[Any, Any], layout: Layout) -> list[Any]:
+    """The formulas by the places of their variables. The key "x" may stand for every x[k]."""
+    placed = []
+    for key, value in given.items():
+        places = np.atleast_1d(np.arange(layout.size)[layout.place(key)])
+        entries = _entries(value, layout)
+        placed += [(places[k * len(places) // len(entries)], e) for k, e in enumerate(entries)]
+    return [entry for _, entry in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _layout(gradient: Any, named: Sequence[Any], n: int | None) -> Layout:

@@ -230,3 +230,11 @@ def test_a_bug_between_the_steps_of_a_staircase_is_still_wrong():
 def test_a_matrix_taken_for_points_is_explained():
     verdict = check_gradient(lambda w: w[3, 1], lambda w: w, at=np.ones((4, 2)))
     assert "each row of `at` is a point" in verdict.message
+
+
+def test_a_gradient_by_name_may_mix_arrays_and_single_variables():
+    f = "x[0]^2 + x[1]^3 + 5y"
+    gradient = {"y": "5", "x": ["2x[0]", "3x[1]^2"]}
+    hessian = {"y": [0, 0, 0], "x": [[2, 0, 0], [0, "6x[1]", 0]]}
+    assert check_gradient(f, gradient, hessian=hessian).correct is True
+    assert check_gradient(f, gradient | {"x": ["3x[1]^2", "2x[0]"]}).correct is False
