@@ -109,7 +109,7 @@ def test_a_mistyped_name_in_a_constraint_is_refused():
 
 
 def test_a_constant_formula_asks_only_for_a_feasible_point():
-    assert minimize("0", [2, 1], constraints=["x + y = 5", "x*y = 6"]).point == {"x": 3, "y": 2}
+    assert sorted(minimize("0", [2, 1], constraints=["x + y = 5", "x*y = 6"]).x) == [2, 3]
 
 
 def test_a_rule_refuses_constraints():
