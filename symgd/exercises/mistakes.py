@@ -19,7 +19,6 @@ from symgd.graph.nodes import (
     MUL,
     NEG,
     NUMBER,
-    POW,
     SUB,
     WHERE,
     ZERO,
@@ -28,11 +27,11 @@ from symgd.graph.nodes import (
     substitute,
     walk,
 )
+from symgd.graph.ops import POWERS
 from symgd.graph.structure import dependents, terms
 from symgd.graph.tape import Tape
 
 MOST_NODES = 150
-POWERS = (POW, ops.EVEN_POWER, ops.ODD_POWER)
 
 ADVICE = {  # likeliest first, where several fit
     "wrong_variable": "it is the derivative with respect to another variable",

@@ -59,7 +59,7 @@ def units(model: Model, columns: list[str]) -> Array:
         elif node in free:  # x^b has a unit of its own, but (x/c)^b is best read as having none
             unit[node] = basis[len(known) + free.index(node)]
             rules += [args[1], 0.01 * args[0]]
-        elif op in (POW, ops.EVEN_POWER, ops.ODD_POWER) or op in _ROOTS:
+        elif op in ops.POWERS or op in _ROOTS:
             unit[node] = args[0] * (_ROOTS.get(op) or float(np.clip(node.args[1].data, -99, 99)))
         else:
             unit[node] = none

@@ -9,6 +9,7 @@ from symgd.graph.nodes import (
     HALF,
     LOG,
     ONE,
+    POW,
     TWO,
     WHERE,
     ZERO,
@@ -63,6 +64,7 @@ ODD_POWER = define(
     None,
     definition=lambda x, p: WHERE(x < 0, -(ABS(x) ** p), ABS(x) ** p),
 )
+POWERS = (POW, EVEN_POWER, ODD_POWER)
 
 # Trigonometry
 SIN: Op = define("sin", lambda y, x: COS(x))

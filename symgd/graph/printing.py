@@ -173,7 +173,7 @@ def _text(node: Node) -> tuple[int, Sequence[Piece]]:
         return PRODUCT, [(args[0], SIGNED), "*" if op is MUL else "/", (args[1], POWER)]
     if op is NEG:
         return SIGNED, ["-", _after_sign(args[0])]
-    if op is POW or op in _REAL_POWERS:
+    if op in ops.POWERS:
         return POWER, [(args[0], ATOM), "^", *_text_exponent(node)]
     if op is ops.ELEMENT:
         return ATOM, [(args[0], ATOM), "[", (args[1], SUM), "]"]
@@ -268,7 +268,7 @@ def _latex_number(value: Fraction, decimal: bool = True) -> tuple[int, list[Piec
 
 def _needs_dot(factor: Node) -> bool:
     """Whether a factor starts with a digit, a sign or a fraction, so a space would mislead."""
-    return (factor.args[0] if factor.op in (POW, *_REAL_POWERS) else factor).op in (NUMBER, DIV)
+    return (factor.args[0] if factor.op in ops.POWERS else factor).op in (NUMBER, DIV)
 
 
 def _is_word(factor: Node) -> bool:

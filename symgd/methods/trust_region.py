@@ -44,8 +44,9 @@ class TrustRegion:
                     return
                 unseen_move = relative
             yield self.x
-            # After a step that shrank ten-thousandfold, the next will shrink far more.
-            small, last_move = 1e-9 if relative < 1e-4 * last_move else 1e-14, relative
+            # The faster the steps shrink, the larger the last one may be.
+            small = min(1e-7, 1e-11 * last_move / relative) if relative < 0.2 * last_move else 1e-14
+            last_move = relative
             if relative < small:
                 specks += 1
                 beside_others = (self.scale * size).max() / self.scale

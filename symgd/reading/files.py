@@ -47,6 +47,8 @@ def read_file(path: Path, wanted: Collection[str], sheet: str | None, lenient: b
     wanted = {name.casefold() for name in wanted}
     if data.startswith(WORKBOOKS):
         return read_workbook(data, source, wanted, sheet)
+    if sheet is not None:
+        raise ValueError(f"{source} is a text file, so it has no sheet to choose")
     return _read_text(_decode(data, source), source, wanted, lenient)
 
 

@@ -244,3 +244,9 @@ def test_letter_case_folds_only_where_it_is_safe():
 def test_doubtful_columns(headers, right, options, message):
     with pytest.raises(ValueError, match=message):
         match(headers, "y", right, **options)
+
+
+def test_a_text_file_has_no_sheets(tmp_path):
+    (tmp_path / "run.csv").write_text("t,y\n1,2\n")
+    with pytest.raises(ValueError, match="no sheet to choose"):
+        read_table(tmp_path / "run.csv", sheet="Run 2")
