@@ -46,6 +46,7 @@ class Formula(Reportable):
     (7.0, array([8., 3.]))
     """
 
+    @without_collection
     def __init__(
         self,
         source: Source,
@@ -269,7 +270,6 @@ def _names(variables: Iterable[Any] | str) -> list[str]:
     return names
 
 
-@without_collection
 def read_source(
     source: Source, declared: Sequence[str], constants: Sequence[str]
 ) -> tuple[Node, dict[str, Any], Sequence[str] | None]:

@@ -12,6 +12,7 @@ from symgd.arithmetic.programs import Program, Rows
 from symgd.graph import ops
 from symgd.graph.derivatives import dot, gradient, rounding_error
 from symgd.graph.nodes import ONE, Node, symbol
+from symgd.graph.sharing import without_collection
 from symgd.graph.structure import squares
 
 Evaluate: TypeAlias = Callable[[Array], list[float]]
@@ -140,6 +141,7 @@ class Objective:
         return self.program([self.root])
 
     @cached_property
+    @without_collection
     def _slope(self) -> Evaluate:
         return self.program([self.root, *self.gradient_nodes])
 

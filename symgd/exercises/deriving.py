@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from symgd.exercises.derivatives import DerivativeQuestion
-from symgd.exercises.mistakes import POWERS
 from symgd.exercises.tidying import tidy_gradient
 from symgd.formula import Formula, Params, Source
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, SUB, Node, symbol, walk
+from symgd.graph.ops import POWERS
 from symgd.graph.printing import as_math, to_text
 from symgd.graph.structure import dependents
 from symgd.report import Block, Fields, Heading, Math, Reportable, Table

@@ -32,7 +32,8 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
     for node in reversed(order):
         if node not in shares or node in leaves:
             continue
-        guard, adjoint = _merge(shares.pop(node))
+        own = shares.pop(node)
+        guard, adjoint = own.popitem() if len(own) == 1 else _merge(own)
         branches = node.op.branches(*node.args) if node.op.branches else None
         for k, arg in enumerate(node.args):
             partial = node.op.partials[k]
@@ -41,8 +42,10 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
             slope = partial(node, *node.args)
             share = adjoint if slope is ONE else adjoint * slope
             when = _both(guard, branches[k]) if branches else guard
-            known = shares.setdefault(arg, {})
-            known[when] = known[when] + share if when in known else share
+            if (known := shares.get(arg)) is None:
+                shares[arg] = {when: share}
+            else:
+                known[when] = known[when] + share if when in known else share
     return [_masked_sum(shares.get(node, {})) for node in inputs]
 
 
@@ -52,8 +55,6 @@ def _both(a: Node | None, b: Node | None) -> Node | None:
 
 def _merge(shares: Shares) -> tuple[Node | None, Node]:
     """The condition under which a node counts at all, and its adjoint."""
-    if len(shares) == 1:
-        return next(iter(shares.items()))
     guard, *others = shares
     for other in others:
         guard = None if guard is None or other is None or other is ~guard else guard | other

@@ -215,7 +215,7 @@ def rewrite(
     new = dict(replace or {})
     for node in walk(roots, new):
         if node not in new:
-            new[node] = build(node, tuple([new[arg] for arg in node.args])) if node.args else node
+            new[node] = build(node, tuple(map(new.__getitem__, node.args))) if node.args else node
     return [new[root] for root in roots]
 
 
