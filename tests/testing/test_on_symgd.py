@@ -152,7 +152,7 @@ def numpy_arrays(t):
 
 
 def hessian(t):
-    t.agrees(t.f.fun(t.x), t.written)
+    t.agrees(t.f.fun(t.x), t.written, t.exact(t.written, 700))  # 1 + 1e-300 needs the digits
     t.differences(t.first, [1, 0.6], t.second)
     t.agrees(t.f.hess(t.x), t.second)
 
