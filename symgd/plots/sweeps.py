@@ -123,7 +123,7 @@ def _against_two(ax: Axes, sweep: Sweep, heights: Array, label: str) -> None:
 
 def draw_basins(ax: Axes, sweep: Sweep) -> None:
     """Each start in the colour of the minimum that it led to, with the settings of the best run."""
-    lowest = np.argmin(np.where(np.isnan(sweep.fun), np.inf, sweep.fun))
+    lowest = sweep.best_run
     chosen = np.unravel_index(lowest, sweep.fun.shape)[1:]
     runs: Any = (slice(None), *chosen)
     starts, ends, lost = sweep.starts, sweep.x[runs], np.isin(sweep.status[runs], RUNAWAY)

@@ -31,12 +31,8 @@ class Sweep(Reportable):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.formula, self.starts, self.axes = (
-            plan,
-            plan.formula,
-            plan.starts,
-            plan.axes,
-        )
+        self._plan, self.formula = plan, plan.formula
+        self.starts, self.axes = plan.starts, plan.axes
         self.bounds, self.method = plan.box, plan.method_of(0).name
         self.lanes: list[tuple[Lanes, Any]] = []  # with the runs that each took
         self._x = np.empty((plan.count, plan.starts.shape[1]))
@@ -57,11 +53,8 @@ class Sweep(Reportable):
         for lanes, _ in self.lanes[:1]:
             for run in halted[lanes.needs_rescue(self._x[halted])].tolist():
                 result = self._plan.alone(run)
-                self._x[run], self._nit[run], self._status[run] = (
-                    result.x,
-                    result.nit,
-                    result.status,
-                )
+                self._x[run], self._nit[run] = result.x, result.nit
+                self._status[run] = result.status
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -97,10 +90,15 @@ class Sweep(Reportable):
         """One run in full, with its history, by its index in `fun`."""
         return self._again(int(np.arange(self._plan.count).reshape(self._plan.shape)[index]))
 
+    @property
+    def best_run(self) -> int:
+        """The place in `fun.ravel()` of the run that ended lowest."""
+        return int(np.argmin(np.where(np.isnan(self.fun), np.inf, self.fun)))
+
     @cached_property
     def best(self) -> Result:
         """The run that ended lowest."""
-        return self._again(int(np.argmin(np.where(np.isnan(self.fun), np.inf, self.fun))))
+        return self._again(self.best_run)
 
     def _again(self, run: int) -> Result:
         plan = self._plan
