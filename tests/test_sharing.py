@@ -76,8 +76,9 @@ def test_compiling_many_formulas_does_not_leak(monkeypatch):
         return kept, pages * os.sysconf("SC_PAGESIZE")
 
     monkeypatch.setattr(Compiled, "__init__", counted)
-    nodes, memory = after(range(80))  # fills the caches
-    more_nodes, more_memory = after(range(80, 80 + COMPILES))
+    # Fill the caches. They hold fewer nodes for small numbers, so all are of one size.
+    nodes, memory = after(range(10_000, 10_080))
+    more_nodes, more_memory = after(range(10_080, 10_080 + COMPILES))
     print(f"{COMPILES} more formulas added {more_memory - memory} bytes")
     assert compiles[0] >= 80 + COMPILES
     assert more_nodes <= nodes + 20
