@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any, TypeAlias
 
 from symgd.exercises.marks import Mark, Marks, Solution
 from symgd.exercises.sheets import Question, read_sheet
+from symgd.output import write_whole
 from symgd.progress import Progress
 from symgd.reading.cells import without_unit
 from symgd.reading.errors import FormulaError
@@ -47,7 +47,7 @@ def grade(
     else:
         marks = _marked(questions, answers, progress)
     if out is not None:
-        _write_whole(Path(out), marks.to_csv())
+        write_whole(out, marks.to_csv().encode("utf-8-sig"))  # Excel needs the signature
     return marks
 
 
@@ -138,14 +138,3 @@ def _check_target(out: Path, inputs: Sequence[PathLike]) -> None:
         raise ValueError(f"{shown} must be an ordinary file, in a folder that exists")
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".toml"):
         raise ValueError(f"marks are written as CSV, so {shown} should end in .csv")
-
-
-def _write_whole(out: Path, text: str) -> None:
-    out = out.resolve()
-    draft = out.with_name(f".marks-{secrets.token_hex(8)}.tmp")
-    try:
-        draft.touch(out.stat().st_mode & 0o777 if out.exists() else 0o666, exist_ok=False)
-        draft.write_text(text, encoding="utf-8-sig", newline="")  # Excel needs the signature
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -91,10 +91,10 @@ def test_the_output_is_never_an_input_and_never_half_written(sheet, tmp_path, mo
     before = set(tmp_path.iterdir())
 
     def full(path, *_, **__):
-        path.write_bytes(b"half")
+        path.write_text("half")
         raise OSError("no space")
 
-    monkeypatch.setattr(Path, "write_text", full)
+    monkeypatch.setattr(Path, "write_bytes", full)
     with pytest.raises(OSError, match="no space"):
         grade(sheet, answers, out=out)
     assert out.read_text() == "old"
