@@ -1,11 +1,12 @@
 """Indexed sums: their limits, the elements they read, and writing short ones out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from symgd.graph.nodes import (
     ADD,
+    NEG,
     NUMBER,
     SYMBOL,
     ZERO,
@@ -68,19 +69,27 @@ def element(name: str, index: int, arrays: Mapping[str, Any]) -> Node:
     return number(float(arrays[name][index])) if name in arrays else symbol(f"{name}[{index}]")
 
 
-def write_out(root: Node, arrays: Mapping[str, Any], limit: int) -> Node:
-    """`root` with no sums or elements left, if that adds fewer than `limit` nodes."""
-    return _Unroller(arrays, limit).unroll(root, {}, everything=True)
+def write_out(
+    root: Node, arrays: Mapping[str, Any], limit: int, oriented: Container[str] = ()
+) -> Node:
+    """`root` with no sums or elements left, if that adds fewer than `limit` nodes.
+
+    A sum over an `oriented` index follows sympy: reversed limits change its sign, as for an
+    integral. Any other sum with reversed limits is empty.
+    """
+    return _Unroller(arrays, limit, oriented).unroll(root, {}, everything=True)
 
 
-def separate(root: Node, arrays: Mapping[str, Any], limit: int) -> Node:
+def separate(
+    root: Node, arrays: Mapping[str, Any], limit: int, oriented: Container[str] = ()
+) -> Node:
     """`root` with only those sums left that can run as loops: they use no index but their own."""
-    return _Unroller(arrays, limit).unroll(root, {}, everything=False)
+    return _Unroller(arrays, limit, oriented).unroll(root, {}, everything=False)
 
 
 class _Unroller:
-    def __init__(self, arrays: Mapping[str, Any], limit: int) -> None:
-        self.arrays, self.left = arrays, limit
+    def __init__(self, arrays: Mapping[str, Any], limit: int, oriented: Container[str]) -> None:
+        self.arrays, self.left, self.oriented = arrays, limit, oriented
 
     def unroll(self, root: Node, bound: dict[Node, Node], everything: bool) -> Node:
         """`bound` maps each index in scope to its value, or to itself inside a loop."""
@@ -101,6 +110,10 @@ class _Unroller:
     def _total(self, total: Node, bound: dict[Node, Node], everything: bool) -> Node:
         body, index, *limits = total.args
         total = SUM(body, index, *(self.unroll(limit, bound, True) for limit in limits))
+        if index.data in self.oriented and (ends := indices(total)).stop == ends.start:
+            after = whole_number(total.args[3], "the limit of a sum") + 1
+            if after < ends.start:
+                return NEG(self._total(SUM(body, index, after, ends.start - 1), bound, everything))
         inside = walk([body])
         uses_outer = any(bound.get(node) is node and node is not index for node in inside)
         inner_limits = [arg for node in inside if node.op is SUM for arg in node.args[2:]]

@@ -9,6 +9,10 @@ RELATIONS = {"<": "<=", "<=": "<=", ">": ">=", ">=": ">=", "=": "=", "==": "="}
 NOT_OPERANDS = frozenset([*"+-*/^)]},", "!=", END, *RELATIONS])
 
 
+def two_readings(one: str, other: str) -> str:
+    return f"this may be {one} or {other}; write the one you mean"
+
+
 class Cursor:
     """`k` is the place of the next word."""
 
@@ -66,7 +70,7 @@ class Cursor:
         return self.tokens.error(reason, self.k if k is None else k)
 
     def _two(self, one: str, other: str, k: int) -> FormulaError:
-        return self._error(f"this may be {one} or {other}; write the one you mean", k)
+        return self._error(two_readings(one, other), k)
 
     def _missing_operand(self) -> FormulaError:
         word, before = self.words[self.k], self.words[self.k - 1] if self.k else ""

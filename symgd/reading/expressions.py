@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from symgd.graph import ops
-from symgd.graph.derivatives import gradient
+from symgd.graph.derivatives import derivative
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -17,7 +17,6 @@ from symgd.graph.nodes import (
     LESS_EQUAL,
     LOG,
     MUL,
-    NEG,
     NOT,
     NUMBER,
     ONE,
@@ -33,15 +32,13 @@ from symgd.graph.nodes import (
     substitute,
     symbol,
 )
-from symgd.graph.structure import has_minus_sign
-from symgd.graph.sums import write_out
+from symgd.graph.structure import has_minus_sign, symbols
 from symgd.reading.cursor import RELATIONS
 from symgd.report import shorten
 
 LONGEST_NUMBER = 13_000  # bits; Python prints no integer much longer
 LONGEST_PRODUCT = 10_000  # factors
 HIGHEST_DERIVATIVE = 8
-_LONGEST_DIFFERENTIATED = 100_000  # nodes, in the sums under a Derivative
 
 _TRUE = EQUAL(ZERO, ZERO)
 
@@ -102,12 +99,16 @@ def lower(expr: Any) -> tuple[Node, dict[str, Any]]:
         raise ValueError("a formula is one number, not a matrix; pass an entry or a norm of it")
     if not isinstance(expr, sympy.Expr):
         raise ValueError(f"a formula is text or a sympy expression, not {type(expr).__name__}")
-    lowering = _Lowering()
+    lowering = _Lowering({})
     return lowering.graph(expr), lowering.symbols
 
 
-def lower_constraint(relation: Any) -> list[tuple[Node, str, Node]]:
+def lower_constraint(
+    relation: Any, symbols: dict[str, Any] | None = None
+) -> list[tuple[Node, str, Node]]:
     """A sympy relation, or an And of several, as (left, "<=" or ">=" or "=", right).
+
+    Its symbols are added to `symbols`.
 
     >>> from sympy.abc import x
     >>> lower_constraint(x >= 1)
@@ -123,7 +124,7 @@ def lower_constraint(relation: Any) -> list[tuple[Node, str, Node]]:
     parts = relation.args if isinstance(relation, sympy.And) else [relation]
     if any(getattr(part, "rel_op", None) not in RELATIONS for part in parts):
         raise ValueError(f"a constraint uses <=, >= or Eq, which {_quote(relation)} does not")
-    graph = _Lowering().graph
+    graph = _Lowering({} if symbols is None else symbols).graph
     return [(graph(part.lhs), RELATIONS[part.rel_op], graph(part.rhs)) for part in parts]
 
 
@@ -135,11 +136,10 @@ def _quote(expr: Any) -> str:
 
 
 class _Lowering:
-    def __init__(self) -> None:
+    def __init__(self, symbols: dict[str, Any]) -> None:
         import sympy
 
-        self.sympy = sympy
-        self.symbols: dict[str, Any] = {}
+        self.sympy, self.symbols = sympy, symbols
 
     def graph(self, root: Any) -> Node:
         # Keyed by id, because hashing and comparing sympy trees recurses.
@@ -300,10 +300,7 @@ def _element(args: Sequence[Node]) -> Node:
 def _sum(args: Sequence[Node]) -> Node:
     body = args[0]
     for index, first, last in zip(args[1::3], args[2::3], args[3::3], strict=True):
-        if first.op is NUMBER and last.op is NUMBER and last.data < first.data - 1:
-            body = NEG(ops.SUM(body, index, last + 1, first - 1))  # as sympy defines it
-        else:
-            body = ops.SUM(body, index, first, last)
+        body = ops.SUM(body, index, first, last)
     return body
 
 
@@ -322,12 +319,12 @@ def _product(args: Sequence[Node]) -> Node:
 
 def _derivative(args: Sequence[Node]) -> Node:
     # On the graph, where variables are real: sympy leaves the derivative of Abs(x) unevaluated.
-    body = write_out(args[0], {}, _LONGEST_DIFFERENTIATED)
+    body = args[0]
     for variable, order in zip(args[1::2], args[2::2], strict=True):
         if order.op is not NUMBER or order.data > HIGHEST_DERIVATIVE:
             raise ValueError(f"the order of a Derivative is a number up to {HIGHEST_DERIVATIVE}")
         for _ in range(int(order.data)):
-            [body] = gradient(body, [variable])
+            body = derivative(body, variable, oriented={node.data for node in symbols([body])})
     return body
 
 

@@ -1,6 +1,5 @@
 """Functions outside the op table: derivatives by `sympy.diff`, values by `sympy.lambdify`."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -153,7 +152,7 @@ def _in_numpy(op: ForeignOp) -> Callable[..., Any]:
             value = np.asarray(function(*args))
             return np.where(value.imag == 0, value.real, np.nan)[()]
 
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             values = quick(*probes)
             same = np.isclose(values, slow(*probes)) | ~np.isfinite(values)
     except Exception:

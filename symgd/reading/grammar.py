@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from symgd.graph import ops
+from symgd.graph.derivatives import MOST_DIFFERENTIATED, derivative
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -28,13 +29,14 @@ from symgd.graph.nodes import (
     SUB,
     SYMBOL,
     WHERE,
-    ZERO,
     Node,
     symbol,
+    walk,
 )
 from symgd.reading.constants import literal
-from symgd.reading.cursor import NOT_OPERANDS, RELATIONS, Cursor
+from symgd.reading.cursor import NOT_OPERANDS, RELATIONS, Cursor, two_readings
 from symgd.reading.functions import FUNCTIONS, TRIGONOMETRIC, argument_counts
+from symgd.reading.leibniz import PARTIAL
 from symgd.reading.names import LOG_BASE, MARK, PI, SUBSCRIPT, E
 from symgd.reading.pasted import FRACTION, ROOT, SQUARE_ROOT
 from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, TOO_DEEP, Tokens, is_name
@@ -43,6 +45,7 @@ Rule: TypeAlias = Generator[Any, Node, Node]
 
 _CONNECTIVES = {MARK + op.name: op for op in (AND, OR, NOT)}
 _EULER, _PI = ops.EXP(1), ops.PI()
+_LOGARITHMS = (LOG, ops.LOG2, ops.LOG10)
 
 
 class Parser(Cursor):
@@ -52,6 +55,8 @@ class Parser(Cursor):
         super().__init__(tokens)
         self.capital_e_is_declared = capital_e_is_declared
         self.bar_may_have_opened = False
+        self.read_ahead: dict[int, tuple[Node, int]] = {}  # a factor and its end, by its start
+        self.differentiated = 0  # nodes
 
     def expression(self) -> Node:
         """Read up to the end, or up to a relation."""
@@ -107,8 +112,13 @@ class Parser(Cursor):
     def _factor(self) -> Rule:
         """Signs, an operand and its exponent."""
         start, negative = self.k, False
+        if start in self.read_ahead:
+            node, self.k = self.read_ahead.pop(start)
+            return node
         while (word := self.words[self.k]) == "-" or word == "+":
             negative ^= word == "-"
+            if self._is_plus_or_minus(start):
+                self.tokens.doubt("+- may mean either sign; write the one you mean", self.k - 1)
             self.k += 1
         first = self.k
         if word[0] in DIGITS:
@@ -124,6 +134,12 @@ class Parser(Cursor):
             return -node if node.op is NUMBER else self._apply(NEG, start, node)
         return node
 
+    def _is_plus_or_minus(self, start: int) -> bool:
+        """Whether this sign ends a `+-` that stands for ±. In `x+-2` it is the number's own."""
+        if not self.k or self.words[self.k - 1] + self.words[self.k] != "+-" or not self._glued():
+            return False
+        return self.k > start or not self.tokens.glued(self.k + 1)
+
     def _operand(self, word: str) -> Rule:
         first = self.k
         if word in NOT_OPERANDS:
@@ -138,6 +154,8 @@ class Parser(Cursor):
             return (yield from self._fraction(first))
         if word in (ROOT, SQUARE_ROOT):
             return (yield from self._root(first))
+        if word[0] == PARTIAL and word != PARTIAL:
+            return (yield from self._derivative(first))
         if word[0] == MARK:
             return (yield from self._call(first))
         if not is_name(word):
@@ -260,7 +278,7 @@ class Parser(Cursor):
         exponent = yield self._latex_argument()
         if not negative and not (exponent.op is NUMBER and exponent.data < 0):
             return name, exponent
-        if name in TRIGONOMETRIC and exponent is (ONE if negative else MINUS_ONE):
+        if FUNCTIONS[name].name in TRIGONOMETRIC and exponent is (ONE if negative else MINUS_ONE):
             return "a" + name, None
         raise self._error(f"this may be an inverse or a reciprocal; write {name}(x)^-n", caret)
 
@@ -290,9 +308,18 @@ class Parser(Cursor):
             if self.words[self.k] == E and self.words[self.k + 1] == "^" and not argument.constant:
                 break
             self._check_adjacent()
-            argument = self._apply(MUL, start, argument, (yield from self._factor()))
+            place, factor = self.k, (yield from self._factor())
+            runs_on = self._runs_on(name, start, place)
+            if runs_on is False:
+                self.read_ahead[place], self.k = (factor, self.k), place
+                return argument
+            if runs_on is None:
+                call, rest = f"{name}({self.tokens.quote(start, place)}", self._since(place)
+                self.tokens.doubt(two_readings(f"{call}*{rest})", f"{call})*{rest}"), first)
+            argument = self._apply(MUL, start, argument, factor)
         word = self.words[self.k]
-        if word == "/" or word == E or (word == "*" and argument.constant):
+        number_runs_on = argument.constant and FUNCTIONS[name] not in _LOGARITHMS
+        if word == "/" or word == E or (word == "*" and number_runs_on):
             inner, sign = self._since(start), "/" if word == "/" else "*"
             if not _is_function(self.words[self.k + 1]):
                 self.k += word != E
@@ -300,6 +327,41 @@ class Parser(Cursor):
                 call = f"{name}({inner}"
                 raise self._two(f"{call}{sign}{rest})", f"{call}){sign}{rest}", first)
         return argument
+
+    def _runs_on(self, name: str, start: int, place: int) -> bool | None:
+        """Whether the factor from `place` to here is in a bracketless argument. None if unclear.
+
+        Nobody writes the same variable twice in such an argument, or the sine of a plain π.
+        """
+        before, factor = self.words[start:place], self.words[place : self.k]
+        own, spaced = set(filter(is_name, before)), not self.tokens.glued(place)
+        lone = is_name(factor[0]) or factor[0] in (PI, E)
+        bracket, constant = factor[0] in CLOSERS, not any(map(is_name, factor))
+        if not own:
+            if FUNCTIONS[name] in _LOGARITHMS:
+                return True if lone and not spaced else None
+            return True if lone or PI in before or not bracket else None
+        if lone:
+            return None if factor[0] in own else True
+        if own.isdisjoint(factor) and not constant:
+            return None if spaced else True
+        angle = constant and PI in factor and PI not in before  # as in sin n\frac{π}{2}
+        return None if angle or (bracket and not spaced) else False
+
+    def _derivative(self, first: int) -> Rule:
+        """`d/dx` and what it applies to: a bracket, or else the product that follows."""
+        start = self.k
+        bracketed = self.words[start] in CLOSERS
+        inner = yield self._factor() if bracketed else self._product()
+        word = self.words[self.k]
+        goes_on = (word in "*/" or self._at_operand()) if bracketed else word in "+-"
+        if goes_on and self.words[self.k + (word in "+-*/")][0] != PARTIAL:
+            whole = f"d/d{self.words[first][1:]} [{self._since(start)} ...]"
+            raise self._two(whole, f"[{self._since(first)}] ...", first)
+        self.differentiated += len(walk([inner]))
+        if self.differentiated > MOST_DIFFERENTIATED:
+            raise self._error("the derivatives here are too long to work out", first)
+        return derivative(inner, symbol(self.words[first][1:]))
 
     def _build(self, name: str, args: list[Node], first: int, last: int) -> Node:
         op, counts = FUNCTIONS[name], argument_counts(name)
@@ -319,7 +381,7 @@ class Parser(Cursor):
             return self._apply(DIV, first, *[self._apply(LOG, first, arg) for arg in args])
         if op in (WHERE, ops.SUM, ops.UNDEFINED):
             return op(*args)
-        node = self._apply(op, first, *([*args, ZERO] if name == "relu" else args[:2]))
+        node = self._apply(op, first, *args[:2])
         for arg in args[2:]:
             node = self._apply(op, first, node, arg)
         return node
@@ -353,7 +415,7 @@ class Parser(Cursor):
 
 
 def _is_function(word: str) -> bool:
-    return word[0] == MARK and word not in (E, PI)
+    return word[0] in (MARK, PARTIAL) and word not in (E, PI)
 
 
 def _ratio(node: Node) -> Fraction | None:

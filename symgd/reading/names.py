@@ -4,15 +4,17 @@ Afterwards a word that starts with a letter is a variable. Functions and constan
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
 from symgd.graph.spelling import GREEK
 from symgd.reading.errors import FormulaError
-from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS
-from symgd.reading.pasted import SPELL_GREEK
+from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS, OTHER_NAMES
+from symgd.reading.leibniz import PARTIAL
+from symgd.reading.pasted import NO_ARRAYS, SPELL_GREEK
+from symgd.reading.scopes import covers, sum_indices, words_inside
 from symgd.reading.tokens import CLOSERS, DIGITS, NESTING, Tokens, is_name
 from symgd.report import shorten, suggestion
 
@@ -20,7 +22,6 @@ MARK = "\\"
 E, PI, LOG_BASE = MARK + "e", MARK + "pi", MARK + "log_"
 SUBSCRIPT = "#["  # the bracket of x[i + 1], as against one that groups
 LONGEST_PRODUCT = 64  # letters; a longer name is never split
-LONGEST_SUBSCRIPT = 100  # words; no more are looked at to tell a subscript from a factor
 
 _XYZ = frozenset("xyz")
 _CONNECTIVES = {"and", "or", "not"}
@@ -29,12 +30,28 @@ _ANY_FUNCTION = "|".join(sorted(FUNCTIONS.keys() - NEED_BRACKETS, key=len, rever
 _GLUED = re.compile(rf"([xyz]*)({_ANY_FUNCTION})([0-9]*[xyz]+)")
 _GLUED_TO_NUMBER = re.compile(rf"({_ANY_FUNCTION})([0-9]+)")
 _BEFORE_FUNCTION = re.compile(rf"([xyz]+|[A-Za-z])({_ANY_FUNCTION}|gamma)")
-_ORDINARY = re.compile(r"[A-Za-df-z]|[A-Za-z]_?[0-9]+")  # a variable, unless a bracket follows
-_NUMBERED = re.compile(r"[A-Za-z]+_?[0-9]+")
+_ORDINARY = re.compile(r"(?![eT]|[xX]10$)[A-Za-z](_?[0-9]+)?")  # a variable, but before a bracket
+_NUMBERED = re.compile(r"[A-Za-z]+_?[0-9]+|[A-Za-z]+")
+_SUBSCRIPTED = re.compile(r"(([^\W\d_]+)_[0-9]+)([^\W\d_]\w*)")
+_SPELLED_GREEK = frozenset(GREEK.values())
+
+
+def standing_alone(words: Sequence[str]) -> set[str]:
+    """The names that are somewhere a whole word, and are not being called."""
+    found = {
+        word
+        for word, after in pairwise(words)
+        if after != "(" or word in _XYZ or word[0] == PARTIAL
+    }
+    names = (word.removeprefix(PARTIAL) or word for word in found)
+    return {name.translate(SPELL_GREEK) for name in names if is_name(name)}
 
 
 class Names:
-    """The names of one formula. `columns` are declared by data, and `constants` by `params`."""
+    """The names of one formula. `columns` are declared by data, and `constants` by `params`.
+
+    Those `beside` it stand alone in another text of the same problem.
+    """
 
     def __init__(
         self,
@@ -42,9 +59,12 @@ class Names:
         declared: Collection[str],
         constants: Collection[str],
         columns: Collection[str],
+        *,
+        beside: Iterable[str],
     ) -> None:
         self.tokens, self.words, self.constants = tokens, tokens.words, constants
-        self.indices = _sum_indices(self.words) if {"sum", "SUM", "Sum"} & {*self.words} else {}
+        self.beside = beside
+        self.indices = sum_indices(self.words) if {"sum", "SUM", "Sum"} & {*self.words} else {}
         self.chosen = {*declared, *constants, *self.indices}
         self.declared = self.chosen.union(columns)
 
@@ -60,7 +80,7 @@ class Names:
                     words.append(piece)
                     starts.append(min(start, old.starts[done] - 1))
                     start += len(piece.lstrip(MARK))
-        return Tokens(old.plain, words + old.words[done:], starts + old.starts[done:])
+        return replace(old, words=words + old.words[done:], starts=starts + old.starts[done:])
 
     def _doubtful(self) -> list[int]:
         """The places of the names that may be anything but one variable."""
@@ -75,9 +95,7 @@ class Names:
 
     @cached_property
     def alone(self) -> set[str]:
-        """Names that are declared, or are somewhere a whole word that is not being called."""
-        pairs = pairwise(self.words)
-        return self.declared | {word for word, after in pairs if after != "(" or word in _XYZ}
+        return self.declared.union(standing_alone(self.words), self.beside)
 
     @cached_property
     def in_use(self) -> set[str]:
@@ -85,7 +103,23 @@ class Names:
 
     @cached_property
     def has_star(self) -> bool:
-        return "*" in self.words
+        """Whether products are spelled out. LaTeX uses its dot for only some of them."""
+        plain = self.tokens.plain
+        return "*" in self.words and ("*" in plain.typed or not plain.is_latex)
+
+    @cached_property
+    def on_paper(self) -> bool:
+        """Whether the text is written as on paper, where letters side by side are a product."""
+        return not self.has_star and "*" not in self.tokens.plain.typed
+
+    @cached_property
+    def paired(self) -> set[str]:
+        """The letters of words of one or two, which LaTeX sets as so many variables."""
+        return set("".join(name for name in self.alone - self.styled if len(name) <= 2))
+
+    @cached_property
+    def styled(self) -> set[str]:
+        return self.tokens.plain.styled
 
     @cached_property
     def stems(self) -> set[str]:
@@ -122,8 +156,10 @@ class Names:
         if builtin := self._builtin(word, k, after):
             return [builtin]
         if word[0] in GREEK:
+            self._check_call(name, k, after)
             return [name]
         self._refuse_code(word, k)
+        self._check_notation(word, k, after)
         pieces = self._split(word, k, after) if len(word) > 1 else [word]
         if after == "(":
             self._check_product(pieces[-1], k)
@@ -149,6 +185,10 @@ class Names:
             return MARK + name
         if word == "log_" or (after == "(" and word in _CONNECTIVES and "where" in self.words):
             return MARK + word
+        if word in ("σ", "sigma") and after == "(" and "sigma" not in self.alone:
+            return MARK + "sigmoid"
+        if word == "ATAN2":
+            self.tokens.doubt("ATAN2 takes x first in spreadsheets; write atan2(y, x)", k)
         if word == "LOG" and _starts_argument(after):
             return MARK + word
         if self._is_call(word, after):
@@ -167,46 +207,124 @@ class Names:
         if word[0] == "_" and k and self.words[k - 1][-1] not in "+-*/^([{,|=<>":
             raise self._error("a subscript must come straight after its name", k)
 
+    def _check_notation(self, word: str, k: int, after: str) -> None:
+        """Refuse a name that is likelier to be a sign: a transpose, times ten, or a function."""
+        before = self.words[k - 1] if k else "+"
+        if word[0] == "T" and self._is_transpose(word, k):
+            reason = f"^T looks like a transpose, but {NO_ARRAYS}"
+            self.tokens.doubt(f"{reason}; for a power, declare {shorten(word, 40)}", k)
+        elif word in ("x10", "X10") and before[0] in DIGITS:
+            if not any(re.fullmatch(f"{word[0]}[0-9]+", name) for name in self.in_use - {word}):
+                advice = f"write {before[:40]}*10^n, or {before[:40]}*{word} for the variable"
+                self.tokens.doubt(f"{word} may mean times ten; {advice}", k)
+        elif word in OTHER_NAMES and (_starts_argument(after) or (after == "^" and self.on_paper)):
+            advice = f"write that, or declare {word}"
+            self.tokens.doubt(f"{word} probably means {OTHER_NAMES[word]}; {advice}", k)
+        elif len(word) == 1:
+            self._check_call(word, k, after)
+
+    def _is_transpose(self, word: str, k: int) -> bool:
+        """Whether this is the T of `x^T y` or `x^TAx`: an exponent in the middle of a product."""
+        braced = self.words[k - 1] in "({" and self.words[k + 1] in ")}"
+        if k < 2 + braced or self.words[k - 1 - braced] != "^":
+            return False
+        base, after = self.words[k - 2 - braced], self.words[k + 1 + braced]
+        if base == "e" or (base[0] in DIGITS and base != "1"):
+            return False
+        if word != "T":
+            return self.on_paper and len(word) <= 3 and word.isalpha() and not braced
+        if after == "*":
+            return is_name(base) or self.words[k + 2 + braced] == "("
+        return is_name(after) or after in CLOSERS
+
+    def _check_call(self, name: str, k: int, after: str) -> None:
+        """Refuse `Φ(z)`: a factor that is one name needs no bracket."""
+        inner = self.words[k + 2 : k + 4] if after == "(" else []
+        if inner[1:] == [")"] and is_name(inner[0]) and name not in self.alone:
+            self.tokens.doubt(
+                f"{name} is an unknown function; for a product, write {name}*(...)", k
+            )
+
     def _split(self, word: str, k: int, after: str) -> list[str]:
         """The factors of a name that is not declared: often just itself."""
-        if len(word) > LONGEST_PRODUCT or word in NEED_BRACKETS:
+        if len(word) > LONGEST_PRODUCT or word in NEED_BRACKETS or word in self.styled:
             return [word]
         if pieces := self._declared_factors(word, k, self.declared):
             return pieces
         if _XYZ.issuperset(word) and len({*word}) == len(word):
             return [*word]
-        if word[-1] in DIGITS:
-            numbered = _NUMBERED.findall(word)
-            if len(numbered) > 1 and "".join(numbered) == word and self.alone.issuperset(numbered):
-                return numbered
+        if not word.isalpha() and (pieces := self._numbered(word, k, after)):
+            return pieces
         if len(word) <= 3 and word.isalpha() and (pieces := self._letters(word, k, after)):
             if self.has_star:
-                raise self._name_or_product(word, k)
+                raise self._error(_name_or_product(word), k)
             return pieces
         call = _function_after_letters(word, after)
         if call and _XYZ.issuperset(call[1]) and _starts_argument(after):
             return [*call[1], MARK + call[2]]
         if likely := _glued_meaning(word, after):
             raise self._error(f"{word} probably means {likely}; write that, or declare {word}", k)
-        if len(word) == 2 and after != "(" and self._ends_in_variable(word):
-            raise self._name_or_product(word, k)
+        if word in _SPELLED_GREEK or after == "(":
+            return [word]
+        if len(word) == 2 and word.isalpha() and self._is_variable(word[1]):
+            raise self._error(_name_or_product(word), k)
+        if self.on_paper and (pieces := self._likely_factors(word)):
+            self.tokens.doubt(_name_or_product(word, pieces), k)
         return [word]
 
-    def _ends_in_variable(self, pair: str) -> bool:
-        if not pair.isalpha() or pair in GREEK.values():
-            return False
-        return pair[1] in self.in_use or (pair[1] in _XYZ and not self.has_star)
+    def _is_variable(self, name: str) -> bool:
+        return name in self.in_use or (name[0] in _XYZ and not self.has_star)
+
+    def _numbered(self, word: str, k: int, after: str) -> list[str] | None:
+        """The factors of `w_1x_1`, and of `x1x2` if each is known."""
+        if found := _SUBSCRIPTED.fullmatch(word):
+            head, stem, rest = found.groups()
+            if not (len(stem) == 1 or stem in _SPELLED_GREEK or self.on_paper):
+                self.tokens.doubt(_name_or_product(word, [head, rest]), k)
+                return [word]
+            return [*self._meaning(head, k, "*"), *self._meaning(rest, k, after)]
+        pieces = _NUMBERED.findall(word)
+        known = len(pieces) > 1 and "".join(pieces) == word and self.alone.issuperset(pieces)
+        return pieces if known and (word[-1] in DIGITS or not self.has_star) else None
 
     def _letters(self, word: str, k: int, after: str) -> list[str] | None:
-        """Two or three letters as a product, if each is known: `ab`, `xe^x`."""
+        """Two or three letters as a product: `ab` if each is known, `xe^x`, or `rh` in LaTeX."""
         if word[-1] == "e" and after == "^" and "e" not in self.declared:
             # Re^2 is the square of Re, but Ae^x is an exponential.
             known = all(letter in self.alone or letter in _XYZ for letter in word[:-1])
             if known or (len(word) == 2 and self._exponent_has_name(k + 2)):
                 return [*word[:-1], E]
-        elif self.alone.issuperset(word) and ("e" not in word or "e" in self.declared):
-            return [*word]
-        return None
+            return None
+        if "e" in word and "e" not in self.declared:
+            return None
+        return (
+            [*word] if self.alone.issuperset(word) or self._is_latex_product(word, after) else None
+        )
+
+    def _is_latex_product(self, word: str, after: str) -> bool:
+        if not (self.on_paper and self.tokens.plain.is_latex) or word in _SPELLED_GREEK:
+            return False
+        if word[0] == "d" or _function_after_letters(word, after):  # dx, or the xln of xln x
+            return False
+        known = sum(map(self._is_variable, word))
+        if len(word) == 3 or after == "(":  # a word such as tax, or a function
+            return known >= len(word) - 1 and self._is_variable(word[-1])
+        return word not in OTHER_NAMES and (known > 0 or word.islower())
+
+    def _likely_factors(self, word: str) -> list[str] | None:
+        """The factors of `rh` beside `r`, of `axy`, `a1x` or `wx_1`, which may also be names."""
+        pieces = re.findall(r"[A-Za-z](?:_?[0-9]+)?", word)
+        if not 1 < len(pieces) <= 3 or "".join(pieces) != word:
+            return None
+        if word.isalpha() and len(word) == 2:
+            likely = word[0] in self.in_use
+        elif word.isalpha():
+            in_pairs = self.tokens.plain.is_latex and not self.paired.isdisjoint(word)
+            likely = in_pairs or sum(map(self._is_variable, word)) > 1
+        else:
+            inner_digits = any(len(piece) > 1 for piece in pieces[:-1])
+            likely = inner_digits or (len(pieces) == 2 and self._is_variable(pieces[-1]))
+        return pieces if likely else None
 
     def _exponent_has_name(self, k: int) -> bool:
         depth = 0
@@ -249,7 +367,7 @@ class Names:
         name = word.translate(SPELL_GREEK)
         if name not in self.stems and (name.lower() in FUNCTIONS or name in ("pi", "e")):
             return None
-        inside = list(_inside(self.words, bracket))
+        inside = list(words_inside(self.words, bracket))
         end = bracket + len(inside) + 2
         whole = len(inside) == 1 and inside[0].isdigit() and self.words[end - 1] == "]"
         if not whole and not self._is_subscript(name, bracket, inside):
@@ -267,7 +385,7 @@ class Names:
 
     def _is_subscript(self, name: str, bracket: int, inside: list[str]) -> bool:
         names = [word.translate(SPELL_GREEK) for word in inside if is_name(word)]
-        bound = {n for n in names if _covers(self.indices.get(n, []), bracket)}
+        bound = {n for n in names if covers(self.indices.get(n, []), bracket)}
         free = [n for n in names if n not in bound and n not in self.constants]
         if not self.tokens.glued(bracket) and not bound:
             return False
@@ -285,12 +403,12 @@ class Names:
         product = "" if "." in word else f" (a product is written {word}*(...))"
         return self._error(f"{word} is an unknown function{product}{hint}", k)
 
-    def _name_or_product(self, word: str, k: int) -> FormulaError:
-        product = "*".join(word)
-        return self._error(f"{word} may be one name or {product}; write the * or declare {word}", k)
-
     def _error(self, reason: str, k: int) -> FormulaError:
         return self.tokens.error(reason, k)
+
+
+def _name_or_product(word: str, factors: Iterable[str] = ()) -> str:
+    return f"{word} may be one name or {'*'.join(factors or word)}; write the * or declare {word}"
 
 
 def _starts_argument(word: str) -> bool:
@@ -313,37 +431,3 @@ def _glued_meaning(word: str, after: str) -> str | None:
     if (call := _function_after_letters(word, after)) and is_name(after):
         return f"{call[1]}*{call[2]}({after[:40]})"
     return None
-
-
-def _covers(bodies: list[range], k: int) -> bool:
-    place = bisect_right(bodies, k, key=lambda body: body.start)
-    return place > 0 and k in bodies[place - 1]
-
-
-def _inside(words: list[str], bracket: int) -> Iterator[str]:
-    """The words between a bracket and its partner."""
-    depth = 1
-    for k in range(bracket + 1, min(bracket + LONGEST_SUBSCRIPT, len(words) - 1)):
-        depth += NESTING.get(words[k], 0)
-        if depth == 0:
-            return
-        yield words[k]
-
-
-def _sum_indices(words: list[str]) -> dict[str, list[range]]:
-    """For each index, the bodies of the sums that bind it. It is named only after the body."""
-    bodies: dict[str, list[range]] = {}
-    opened: list[int | None] = []  # the brackets now open; None unless it is a sum's, in its body
-    for k, word in enumerate(words):
-        if word in CLOSERS:
-            opened.append(k if words[k - 1].lower() == "sum" else None)
-        elif opened and word in NESTING:
-            opened.pop()
-        elif opened and word == "," and (start := opened[-1]) is not None:
-            opened[-1] = None
-            if is_name(words[k + 1]):
-                known = bodies.setdefault(words[k + 1].translate(SPELL_GREEK), [])
-                while known and known[-1].start > start:  # inside this one
-                    known.pop()
-                known.append(range(start, k))
-    return bodies

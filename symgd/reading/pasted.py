@@ -16,9 +16,10 @@ FRACTION = "⁄"  # takes two arguments, as \frac does
 ROOT = "∛"  # takes [degree] and an argument
 SQUARE_ROOT = "√"
 BREAK = "\u2062"  # ends a name without being a space
+NO_ARRAYS = "no shapes are known here, so each name is one number: write the products out"
 
 SPELL_GREEK = str.maketrans(GREEK)
-_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵝᵞᵟᶿᵠᵡᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵁⱽᵂ"
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵝᵞᵟᶿᵠᵡᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵀᵁⱽᵂ"
 _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓᵦᵧᵨᵩᵪ"
 _FONT = r"\\(?:math(?:rm|it|bf|sf|cal)|text(?:rm|it)?|operatorname|boldsymbol)\s*"
 _WORD = rf"{_FONT}\{{\w+\}}|\\[A-Za-z]+"
@@ -66,6 +67,11 @@ _COMMANDS = {
         "{": "(",
         "left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr": "",
         "!": BREAK,
+        "partial": "∂",
+        "nabla": "∇",
+        "prime": "'",
+        "langle": "⟨",
+        "rangle": "⟩",
         ", ; : quad qquad displaystyle textstyle": " ",
         "varepsilon": "ε",
         "vartheta": "θ",
@@ -87,6 +93,7 @@ _PIECE = re.compile(
     |(?P<mixed>(?<![\w.^])[0-9]+\ ?)?(?P<vulgar>[¼-¾⅐-⅞])
     |{_FONT}\{{\s*(?P<styled>\\?\w+)\s*\}}
     |(?P<bar>\\(?:left|right|[bB]igg?[lr])\s*\|)
+    |(?P<based>\\log(?=(?:2|10|1p)\s*(?:\\left)?\())
     |(?P<root>\\sqrt\s*(?=\[))
     |\\(?P<command>[A-Za-z]+|.?)
     |\w[\u0300-\u036f]{{1,4}}|[^\x00-\x7f]""",
@@ -104,6 +111,15 @@ class Plain:
     # Where each respelled piece starts and ends in `text`, and then in `typed`.
     pieces: list[tuple[int, int, int, int]] = field(default_factory=list)
 
+    @property
+    def is_latex(self) -> bool:
+        return any(sign in self.typed for sign in ("\\", "$", "^{", "_{"))
+
+    @property
+    def styled(self) -> set[str]:
+        r"""The words that LaTeX sets as a whole, as in \mathrm{lr}."""
+        return set(re.findall(rf"{_FONT}\{{\s*(\w+)", self.typed))
+
     def error(self, reason: str, position: int) -> FormulaError:
         if k := bisect_right(self.pieces, position, key=lambda piece: piece[0]):
             _, end, typed_start, typed_end = self.pieces[k - 1]
@@ -112,9 +128,10 @@ class Plain:
 
 
 def respell(typed: str) -> Plain:
-    if not _UNUSUAL.search(typed):
-        return Plain(typed, typed)
-    text = _without_delimiters(typed)
+    text = _without_full_stop(typed)
+    if not _UNUSUAL.search(text):
+        return Plain(typed, text)
+    text = _without_full_stop(_without_delimiters(text))
     parts, pieces, done, length = [], [], 0, 0
     for match in _PIECE.finditer(text):
         try:
@@ -126,6 +143,11 @@ def respell(typed: str) -> Plain:
         length, done = start + len(plain), match.end()
         pieces.append((start, length, *match.span()))
     return Plain(typed, "".join(parts) + text[done:], pieces)
+
+
+def _without_full_stop(text: str) -> str:
+    core = text.rstrip()
+    return core[:-1] if core.endswith(".") and not core.endswith("..") else text
 
 
 def _without_delimiters(text: str) -> str:
@@ -159,6 +181,8 @@ def _respell_piece(match: re.Match[str]) -> str:
             return f" {name} " if name in FUNCTIONS else BREAK + name + BREAK * (not subscripted)
         case "bar":
             return " abs(" if "l" in piece else ")"
+        case "based":
+            return " log"
         case "root":
             return ROOT
         case "command":
@@ -170,8 +194,8 @@ def _command(name: str) -> str:
     if name in _COMMANDS:
         return _COMMANDS[name]
     if name in FUNCTIONS and name != "sum":
-        return " log" if name == "log" else f" {name}{BREAK}"  # \log10 is one name
-    hint = "; write sum(x[i]^2, i, 0, 9)" if name == "sum" else ""
+        return f" {name}{BREAK}"
+    hint = {"sum": "; write sum(x[i]^2, i, 0, 9)", "top": f"; {NO_ARRAYS}"}.get(name, "")
     raise FormulaError(f"the LaTeX command \\{name[:40]} is not known{hint}")
 
 

@@ -20,7 +20,7 @@ DIGITS = frozenset("0123456789.")
 
 _GREEK = "".join(GREEK)
 _TOKEN = re.compile(
-    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},|<>={FRACTION}{ROOT}{SQUARE_ROOT}]
+    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},|<>={FRACTION}{ROOT}{SQUARE_ROOT}∂]
     |\.?[0-9][0-9.]*(?:[eE][-+]?[0-9][0-9.]*)?
     |log_(?=[({BREAK}]|\w\(|[0-9]+(?:{BREAK}|\s*\(|\s+\w|[xyz]\b))
     |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
@@ -33,17 +33,28 @@ _ADVICE = {
     "%": "for a percentage, divide by 100",
     "°": "angles are in radians, so multiply degrees by pi/180",
     ";": "arguments are separated by commas",
+    "±": "write each sign's case by itself",
     "~": "a model is written with =",
 } | dict.fromkeys('".:@&#`', "Python code is not a formula")
 
 
 @dataclass
 class Tokens:
-    """The words of a formula, and where each starts in the plain text."""
+    """The words of a formula, and where each starts in the plain text.
+
+    Where there is a list of `doubts`, text that may mislead is listed there, and not refused.
+    """
 
     plain: Plain
     words: list[str]
     starts: list[int]
+    doubts: list[str] | None = None
+
+    def doubt(self, reason: str, k: int) -> None:
+        """Refuse words that have a literal reading, because another is as likely to be meant."""
+        if self.doubts is None:
+            raise self.error(reason, k)
+        self.doubts.append(reason)
 
     def error(self, reason: str, k: int) -> FormulaError:
         return self.plain.error(reason, self.starts[k])
@@ -93,6 +104,6 @@ def _check_depth(text: str) -> None:
 def _stray_character(plain: Plain, parts: list[str], ends: list[int]) -> FormulaError:
     k, stray = next((k, m) for k in range(0, len(parts), 2) if (m := _STRAY.search(parts[k])))
     position = ends[k] - len(parts[k]) + stray.start()
-    ends_sentence = plain.text[position:].strip() in (".", ";", ":")
+    ends_sentence = plain.text[position:].strip() in (";", ":")
     advice = f"; {_ADVICE[stray[0]]}" if stray[0] in _ADVICE and not ends_sentence else ""
     return plain.error(f"the character {stray[0]} has no meaning here{advice}", position)

@@ -65,7 +65,7 @@ def test_reference_case(case):
         ("x^(1.0/3)", POW(x, DIV(1, 3))),
         ("x^(0/3)", POW(x, DIV(0, 3))),
         ("log(x, y)", DIV(LOG(x), LOG(y))),
-        ("relu(x)", ops.MAX(x, 0)),
+        ("relu(x)", ops.RELU(x)),
         ("min(x, y, 1)", ops.MIN(ops.MIN(x, y), 1)),
         ("x[007]", symbol("x[7]")),
         ("sum(x[i+1], i, 0, 9)", ops.SUM(ops.ELEMENT(x, ADD(i, 1)), i, 0, 9)),
