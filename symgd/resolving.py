@@ -1,6 +1,6 @@
 """From a graph as read to one in variables only: params put in, sums sorted out, names in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.assumptions import Assumption
+from symgd.graph.kinks import MAY_CANCEL, without_false_kinks
 from symgd.graph.nodes import SYMBOL, Node, number, substitute, symbol, walk
 from symgd.graph.ops import ELEMENT, SUM
 from symgd.graph.sums import TooLong, element, free_symbols, separate, split_name, write_out
@@ -21,19 +23,25 @@ _MOST_NAMES = 10**6  # where each variable is a node of its own
 
 
 class Resolved:
-    """Some graphs that share their names."""
+    """Some graphs that share their names. Sums over an `oriented` index came from sympy."""
 
-    def __init__(self, parts: Sequence[Node], params: Mapping[str, Any]) -> None:
+    def __init__(
+        self, parts: Sequence[Node], params: Mapping[str, Any], oriented: Container[str]
+    ) -> None:
         nodes = walk(parts)
         values, self.arrays = _split_params(params, nodes)
         self.indexed = any(node.op is SUM or node.op is ELEMENT for node in nodes)
         self.parts = substitute(parts, values) if values else list(parts)
         if self.indexed:
-            self.parts = [_sort_out_sums(part, self.arrays) for part in self.parts]
+            self.parts = [_sort_out_sums(part, self.arrays, oriented) for part in self.parts]
         self._nodes = walk(self.parts) if values or self.indexed else nodes
-        self.looped = any(node.op is SUM for node in self._nodes)
+        used = {node.op for node in self._nodes}
+        self.looped = SUM in used
+        if not used.isdisjoint(MAY_CANCEL):
+            self.parts = without_false_kinks(self.parts)
+            self._nodes = walk(self.parts)
 
-    def layout(self, order: Sequence[str] | None) -> Layout:
+    def layout(self, order: Sequence[str] | None, assumptions: Mapping[str, Assumption]) -> Layout:
         """The variables. An `order` must name all those of the first graph."""
         if self.looped:
             names = {node.data for part in self.parts for node in free_symbols(part)}
@@ -48,7 +56,7 @@ class Resolved:
             names |= {f"{name}[{k}]" for name, span in spans.items() for k in span}
         partial = len(self.parts) > 1
         ordered = natural_order(names) if order is None else _in_order(names, order, partial)
-        return Layout((name, spans.get(name)) for name in ordered)
+        return Layout(((name, spans.get(name)) for name in ordered), assumptions)
 
     def _spans(self, names: set[str]) -> dict[str, range]:
         """For each array of variables, the indices from the lowest to the highest that is used."""
@@ -68,10 +76,10 @@ class Resolved:
         return spans
 
 
-def _sort_out_sums(root: Node, arrays: Mapping[str, Array]) -> Node:
+def _sort_out_sums(root: Node, arrays: Mapping[str, Array], oriented: Container[str]) -> Node:
     with suppress(TooLong):
-        return write_out(root, arrays, _SHORT_SUMS)
-    return separate(root, arrays, LONGEST_FLAT)
+        return write_out(root, arrays, _SHORT_SUMS, oriented)
+    return separate(root, arrays, LONGEST_FLAT, oriented)
 
 
 def _split_params(

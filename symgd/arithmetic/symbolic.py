@@ -159,7 +159,7 @@ def _apply(op: Op, args: Sequence[Any], evaluate: bool) -> Any:
         form = _forms(evaluate).get(op.name)
         return form(*args) if form else getattr(sympy, op.name)(*args, evaluate=evaluate)
     except (TypeError, ValueError):  # sympy refuses to compare what is not real
-        if op in (ops.MAX, ops.MIN):
+        if op in (ops.MAX, ops.MIN, ops.RELU):
             return sympy.nan
         if op.name in ("less", "less_equal"):
             return sympy.false
@@ -252,6 +252,7 @@ def _forms(evaluate: bool) -> dict[str, Callable[..., Any]]:
         "odd_power": lambda x, p: sign(x) * _power(size(x), p),
         "abs": size,
         "ceil": sympy.ceiling,
+        "relu": lambda x: sympy.Max(x, 0, evaluate=evaluate),
         "max": partial(sympy.Max, evaluate=evaluate),
         "min": partial(sympy.Min, evaluate=evaluate),
         "sum": lambda body, index, first, last: sympy.Sum(body, (index, first, last)),
@@ -283,7 +284,7 @@ def lambdify(roots: Sequence[Node], inputs: Sequence[Node], modules: Any) -> Cal
         except (NameError, TypeError) as error:
             raise ValueError(f"modules is numpy, mpmath, jax or the like: {error}") from error
 
-    arithmetic, convert = library
+    arithmetic, convert, broadcast = library
     tape = Tape(inputs, roots)
     calls = {op: f"op{k}_{re.sub('[^a-z0-9]', '', op.name)}" for k, op in enumerate(tape.ops)}
     namespace = {name: implementation(op, arithmetic) for op, name in calls.items()}
@@ -298,24 +299,42 @@ def lambdify(roots: Sequence[Node], inputs: Sequence[Node], modules: Any) -> Cal
         [namespace],
         cse=lambda results: (list(zip(slots, steps, strict=True)), results),
     )
-    return np.errstate(all="ignore")(function)  # type: ignore[no-any-return]
+
+    @np.errstate(all="ignore")
+    def evaluate(*point: Any) -> list[Any]:
+        return broadcast(function(*point), point)
+
+    return evaluate
 
 
-def _library(modules: Any) -> tuple[Arithmetic[Any], Callable[[Any], Any]] | None:
-    """The arithmetic that `modules` names, and how to turn an argument into one of its numbers."""
+def _broadcast(library: Any, results: list[Any], point: Sequence[Any]) -> list[Any]:
+    """Every result in the shape of the inputs, though some may be constants."""
+    shape = np.broadcast_shapes(*map(np.shape, point))
+    return [y if np.shape(y) == shape else library.full(shape, y) for y in results]
+
+
+def _library(
+    modules: Any,
+) -> tuple[Arithmetic[Any], Callable[[Any], Any], Callable[..., list[Any]]] | None:
+    """The arithmetic that `modules` names, and how its arguments and its results are converted."""
     listed = modules if isinstance(modules, list | tuple) else [modules or "numpy"]
     names = {str(getattr(module, "__name__", module)).partition(".")[0] for module in listed}
     if names <= {"numpy", "scipy"}:
-        return ARRAYS, lambda x: np.asarray(x, float)[()]
+        return ARRAYS, _unmasked, partial(_broadcast, np)
     if names == {"mpmath"}:
         import mpmath
 
-        return in_context(mpmath.mp), mpmath.mp.convert
+        return in_context(mpmath.mp), mpmath.mp.convert, lambda results, point: results
     if names == {"jax"}:
         import jax.numpy
 
-        return Arithmetic(to_float, _jax_function), lambda x: jax.numpy.asarray(x) * 1.0
+        arithmetic = Arithmetic(to_float, _jax_function)
+        return arithmetic, lambda x: jax.numpy.asarray(x) * 1.0, partial(_broadcast, jax.numpy)
     return None
+
+
+def _unmasked(x: Any) -> Any:
+    return (np.ma.filled(x.astype(float), np.nan) if np.ma.isMA(x) else np.asarray(x, float))[()]
 
 
 def _jax_function(op: Op) -> Callable[..., Any] | None:

@@ -36,6 +36,7 @@ ZEROS_EACH = 6  # of one switch, nearest the origin first
 _COMPARING = (LESS, LESS_EQUAL, EQUAL, ops.MAX, ops.MIN)
 _BREAKING_AT_ZERO = (
     ops.ABS,
+    ops.RELU,
     ops.SIGN,
     ops.CBRT,
     ops.EVEN_POWER,

@@ -144,8 +144,10 @@ def _right_rule(y: Any, *parts: Any) -> Any:
 
 def _partials(node: Node) -> list[Node]:
     if node.op.branches:
+        cases = zip(node.op.branches(*node.args), node.op.partials, strict=True)
         return [
-            ZERO if when is None else WHERE(when, 1, 0) for when in node.op.branches(*node.args)
+            WHERE(c, rule(node, *node.args), 0) if rule and c is not None else ZERO
+            for c, rule in cases
         ]
     return [
         as_node(rule(node, *node.args)) if rule and not arg.constant else ZERO

@@ -1,7 +1,8 @@
 """Derivatives of a graph, as more graph."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from symgd.graph.kinks import rare_branch
 from symgd.graph.nodes import (
     MINUS_ONE,
     NEG,
@@ -16,6 +17,9 @@ from symgd.graph.nodes import (
 from symgd.graph.ops import ABS, PI
 from symgd.graph.sharing import without_collection
 from symgd.graph.structure import dependents
+from symgd.graph.sums import write_out
+
+MOST_DIFFERENTIATED = 100_000  # nodes, under the derivative signs of one formula
 
 # The shares of an adjoint, by the condition under which each counts. None is "always".
 Shares = dict[Node | None, Node]
@@ -35,9 +39,12 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
         own = shares.pop(node)
         guard, adjoint = own.popitem() if len(own) == 1 else _merge(own)
         branches = node.op.branches(*node.args) if node.op.branches else None
+        skipped = _lone_case(node, inputs) if node.op is WHERE and node.args[0] in active else None
+        if skipped:
+            branches = None
         for k, arg in enumerate(node.args):
             partial = node.op.partials[k]
-            if partial is None or arg not in active:
+            if partial is None or arg not in active or k == skipped:
                 continue
             slope = partial(node, *node.args)
             share = adjoint if slope is ONE else adjoint * slope
@@ -47,6 +54,19 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
             else:
                 known[when] = known[when] + share if when in known else share
     return [_masked_sum(shares.get(node, {})) for node in inputs]
+
+
+def _lone_case(cases: Node, inputs: Sequence[Node]) -> int | None:
+    """The place of a case that holds at lone points, where the derivative is that of the other."""
+    if all(case.constant for case in cases.args[1:]):
+        return None
+    rare = rare_branch(cases.args[0], lambda gap: any(p is not ZERO for p in gradient(gap, inputs)))
+    return None if rare is None else 1 if rare else 2
+
+
+def derivative(root: Node, variable: Node, oriented: Container[str] = ()) -> Node:
+    """One partial derivative of a graph as it was read, which may hold short sums."""
+    return gradient(write_out(root, {}, MOST_DIFFERENTIATED, oriented), [variable])[0]
 
 
 def _both(a: Node | None, b: Node | None) -> Node | None:

@@ -1,7 +1,9 @@
 """The table of functions. An entry gives the derivative, as `lambda result, *arguments`."""
 
+import operator
 from fractions import Fraction
 from math import inf
+from weakref import WeakKeyDictionary
 
 from symgd.graph.nodes import (
     ADD,
@@ -102,7 +104,7 @@ ACSCH = define(
 )
 ACOTH = define("acoth", lambda y, x: 1 / (1 - x**2), definition=lambda x: ATANH(1 / x))
 
-# Kinks and jumps. At a tie, max and min follow their second argument, so relu'(0) is 0.
+# Kinks and jumps. The derivatives of abs and relu are 0 at 0, and a tie is split evenly.
 ABS: Op = define("abs", lambda y, x: SIGN(x), c="fabs")
 SIGN: Op = define(
     "sign",
@@ -112,20 +114,20 @@ SIGN: Op = define(
 )
 FLOOR = define("floor", None, trend=1)
 CEIL = define("ceil", None, trend=1)
+RELU = define("relu", lambda y, x: ONE, definition=lambda x: MAX(x, 0), branches=lambda x: (x > 0,))
 MAX: Op = define(
     "max",
-    lambda *_: ONE,
-    lambda *_: ONE,
+    lambda y, a, b: _share_of_tie(y, a, b),
+    lambda y, a, b: _share_of_tie(y, b, a),
     definition=lambda a, b: WHERE((a > b) | ~EQUAL(a, a), a, b),
-    branches=lambda a, b: (a > b, ~(a > b)),
+    branches=lambda a, b: (a >= b, a <= b),
     numpy="maximum",
 )
 MIN = define(
     "min",
-    lambda *_: ONE,
-    lambda *_: ONE,
+    *MAX.partials,
     definition=lambda a, b: WHERE((a < b) | ~EQUAL(a, a), a, b),
-    branches=lambda a, b: (a < b, ~(a < b)),
+    branches=lambda a, b: (a <= b, a >= b),
     numpy="minimum",
 )
 
@@ -141,6 +143,29 @@ POLYGAMMA: Op = define(
 # Loops. They are taken apart before a graph is evaluated or differentiated.
 SUM = define("sum", None, None, None, None)  # (body, index symbol, first, last), inclusive
 ELEMENT = define("element", None, None)  # (array symbol, index)
+
+
+_TIED: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
+
+
+def _share_of_tie(extreme: Node, own: Node, other: Node) -> Node:
+    """The share of one argument of a max or min, such as a third in max(x, y, z) if all tie."""
+    mine, theirs = (_tied(arg, extreme.op) for arg in (own, other))
+    return WHERE(EQUAL(*extreme.args), mine / (mine + theirs), ONE)
+
+
+def _tied(run: Node, op: Op) -> Node:
+    """How many arguments of a run of max, or of min, are equal to its value."""
+    pending = [run]
+    while pending and run.op is op:
+        node = pending[-1]
+        if inner := [arg for arg in node.args if arg.op is op and arg not in _TIED]:
+            pending += inner
+        elif (node := pending.pop()) not in _TIED:
+            (a, b), wins = node.args, operator.ge if op is MAX else operator.le
+            counts = [_TIED[arg] if arg.op is op else ONE for arg in (a, b)]
+            _TIED[node] = WHERE(wins(a, b), counts[0], 0) + WHERE(wins(b, a), counts[1], 0)
+    return _TIED[run] if run.op is op else ONE
 
 
 def real_power(base: Node, exponent: Fraction) -> Node:

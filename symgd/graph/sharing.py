@@ -9,6 +9,7 @@ from weakref import ref
 
 P = ParamSpec("P")
 T = TypeVar("T")
+OWN_THREADS = "symgd"  # how the name of each starts
 
 
 class SharedTable(Generic[T]):
@@ -33,11 +34,14 @@ class SharedTable(Generic[T]):
 
 
 def without_collection(build: Callable[P, T]) -> Callable[P, T]:
-    """Graphs hold no cycles, yet looking for them would take most of the time of a large build."""
+    """Graphs hold no cycles, yet looking for them would take most of the time of a large build.
+
+    The collector belongs to the process, so it is paused only where no other code can notice.
+    """
 
     @wraps(build)
     def paused(*args: P.args, **keywords: P.kwargs) -> T:
-        if not gc.isenabled():
+        if not (gc.isenabled() and _runs_alone()):
             return build(*args, **keywords)
         gc.disable()
         try:
@@ -46,3 +50,7 @@ def without_collection(build: Callable[P, T]) -> Callable[P, T]:
             gc.enable()
 
     return paused
+
+
+def _runs_alone() -> bool:
+    return sum(not thread.name.startswith(OWN_THREADS) for thread in threading.enumerate()) <= 1

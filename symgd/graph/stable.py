@@ -34,6 +34,8 @@ def _stable(node: Node, args: tuple[Node, ...]) -> Node:
         return exact
     if op is LOG:
         return _stable_log(a)
+    if op is ops.LOG1P and a.op is ops.EXP:
+        return ops.SOFTPLUS(*a.args)
     if op is SUB and b is ONE and a.op is ops.EXP:
         return ops.EXPM1(*a.args)
     if op is SUB and a is ONE and b.op in _COMPLEMENTS:

@@ -88,7 +88,7 @@ def never_negative(node: Node, depth: int = 4) -> bool:
         return all(never_negative(arg, depth - 1) for arg in node.args)
     if depth and node.op is ADD and not node.constant:
         return all(_positive(c) and never_negative(term, depth - 1) for c, term in terms(node))
-    return node.op in (ops.ABS, ops.SQRT, ops.HYPOT, ops.EVEN_POWER)
+    return node.op in (ops.ABS, ops.RELU, ops.SQRT, ops.HYPOT, ops.EVEN_POWER)
 
 
 def symbols(roots: Iterable[Node]) -> list[Node]:

@@ -34,10 +34,8 @@ from symgd.methods.problem import DENSE, Problem, last
 
 _WIDTH, _WALL = symbol("#width"), symbol("#wall")
 # An op of its own because it has no kink to round off, though it is made of two pieces.
-EXCESS_SQUARED = Op(
-    "excess_squared", (lambda y, x: 2 * ops.MAX(x, 0),), lambda x: ops.MAX(x, 0) ** 2
-)
-_PIECEWISE = {EXCESS_SQUARED, ops.ABS, ops.MAX, ops.MIN, ops.SIGN, ops.FLOOR, ops.CEIL, WHERE}
+EXCESS_SQUARED = Op("excess_squared", (lambda y, x: 2 * ops.RELU(x),), lambda x: ops.RELU(x) ** 2)
+_PIECEWISE = {EXCESS_SQUARED, ops.SIGN, ops.FLOOR, ops.CEIL, WHERE}
 
 
 def is_smooth(root: Node) -> bool:
@@ -53,7 +51,7 @@ def _kink(node: Node) -> Node | None:
         return None
     if op in (ops.MAX, ops.MIN, LESS, LESS_EQUAL):
         return args[0] - args[1]
-    if op in (ops.ABS, ops.SIGN) or (op is ops.EVEN_POWER and 0 < args[1].data < 2):
+    if op in (ops.ABS, ops.RELU, ops.SIGN) or (op is ops.EVEN_POWER and 0 < args[1].data < 2):
         return args[0]
     if op is ops.HYPOT:
         return node
@@ -80,6 +78,8 @@ def _soft_step(u: Node, width: Node) -> Node:
 
 def _softened(node: Node, args: tuple[Node, ...], width: Node) -> Node:
     op, a, b = node.op, args[0], args[-1]
+    if op is ops.RELU:
+        op, b = ops.MAX, ZERO
     if op is ops.MAX or op is ops.MIN:
         rounded = (a + b + (1 if op is ops.MAX else -1) * ((a - b) ** 2 / width + width) / 2) / 2
         return WHERE(ops.ABS(a - b) < width, rounded, op(a, b))

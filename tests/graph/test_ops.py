@@ -69,8 +69,8 @@ def test_values_and_slopes_keep_their_digits_from_tiny_to_huge(text):
     [
         ("abs(x)", [0], 0, [0]),
         ("relu(x)", [0], 0, [0]),
-        ("max(x, y)", [1, 1], 1, [0, 1]),
-        ("min(x, y)", [1, 1], 1, [0, 1]),
+        ("max(x, y)", [1, 1], 1, [0.5, 0.5]),
+        ("min(x, y)", [1, 1], 1, [0.5, 0.5]),
         ("sign(x)", [0], 0, [0]),
         ("floor(x) + ceil(x)", [-0.5], -1, [0]),
         ("hypot(x, y)", [0, 0], 0, [0, 0]),
