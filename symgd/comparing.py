@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgd import optimize
+from symgd.assumptions import Assume
 from symgd.formula import Params, Source, as_formula
 from symgd.methods.choosing import SOLVERS, choose
 from symgd.report import Block, Fields, Reportable, Table, shorten, show_list, show_number
@@ -73,6 +74,7 @@ def compare(
     *,
     bounds: Bounds | None = None,
     params: Params | None = None,
+    assume: Assume | None = None,
     maximize: bool = False,
     **keywords: Any,
 ) -> Comparison:
@@ -97,7 +99,7 @@ def compare(
     options = {name: keywords.pop(name) for name in names if name in keywords}
     entries = _entries(methods, keywords)
     chosen = [choose(*entry) for entry in entries]
-    formula = as_formula(formula, x0, bounds, params=params)
+    formula = as_formula(formula, x0, bounds, params=params, assume=assume)
     if x0 is None:
         x0 = optimize.pose(formula, None, bounds, optimize.Options(**options))[1]
     run = optimize.maximize if maximize else optimize.minimize

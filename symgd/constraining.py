@@ -3,31 +3,44 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from symgd.assumptions import Assume
 from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
 from symgd.graph.nodes import SUB, Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols
-from symgd.reading.text import read_constraint
+from symgd.reading.text import names_alone, read_constraint
 from symgd.report import show_list, suggestion
 from symgd.result import Constraint
+from symgd.variables import name_of
 
 
 def with_constraints(
-    source: Source, constraints: Any, params: Params | None, *named: Any
+    source: Source, constraints: Any, *named: Any, params: Params | None, assume: Assume | None
 ) -> tuple[Formula, list[Constraint]]:
     """The formula, with any variable that only a constraint uses, and the constraints."""
     if isinstance(constraints, str | Mapping) or not hasattr(constraints, "__iter__"):
         constraints = [] if constraints is None else [constraints]
     if not (constraints := list(constraints)):
-        return as_formula(source, *named, params=params), []
-    declared = declared_names(*named)
-    constants = declared_names(params, getattr(source, "params", None))
-    alone, _, order = read_source(source, declared, constants)
-    names = [*declared, *(order or ()), *(node.data for node in free_symbols(alone))]
-    relations = [found for given in constraints for found in _relations(given, names, constants)]
+        return as_formula(source, *named, params=params, assume=assume), []
+    if isinstance(source, Formula):
+        params = source.params | {name_of(key): value for key, value in (params or {}).items()}
+        assume = {name: str(own) for name, own in source.assumptions.items()} | dict(assume or {})
+    declared, constants = declared_names(*named, assume), declared_names(params)
+    beside = set[str]().union(*map(_names_alone, constraints))
+    reading = read_source(source, declared, constants, beside=beside)
+    names = [*declared, *(reading.heading or ()), *(s.data for s in free_symbols(reading.root))]
+    own_symbols, relations = dict(reading.symbols), []
+    for given in constraints:
+        if isinstance(given, str):
+            relations += read_constraint(given, names, constants=constants, beside=beside)
+        else:
+            from symgd.reading.expressions import lower_constraint
+
+            relations += lower_constraint(given, own_symbols)
     excesses = [SUB(b, a) if sign == ">=" else SUB(a, b) for a, sign, b in relations]
-    formula = Formula(source, params=params, _declared=declared, _also=excesses)
+    reading = reading._replace(symbols=own_symbols)
+    formula = Formula(reading, params=params, assume=assume, _also=excesses)
     read = [
         Constraint(f"{as_math(a).text} {sign} {as_math(b).text}", excess, sign == "=")
         for (a, sign, b), excess in zip(relations, formula.companions, strict=True)
@@ -37,14 +50,10 @@ def with_constraints(
     return formula, read
 
 
-def _relations(
-    constraint: Any, names: Sequence[str], constants: Sequence[str]
-) -> list[tuple[Node, str, Node]]:
+def _names_alone(constraint: Any) -> set[str]:
     if isinstance(constraint, str):
-        return read_constraint(constraint, names, constants=constants)
-    from symgd.reading.expressions import lower_constraint
-
-    return lower_constraint(constraint)
+        return names_alone(constraint)
+    return {name_of(own) for own in getattr(constraint, "free_symbols", ())}
 
 
 def _require_linked(constraints: Sequence[Constraint], known: set[str]) -> None:

@@ -8,22 +8,26 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
+from symgd.assumptions import Assume, Assumption
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.sharing import without_collection
 from symgd.graph.stable import stabilize
+from symgd.graph.structure import symbols
 from symgd.graph.sums import write_out
 from symgd.looped import LONGEST_FLAT, LoopedObjective
 from symgd.objective import Objective
-from symgd.reading.text import read_formula
+from symgd.reading.text import Reading, read_formula
 from symgd.report import (
     Block,
     Fields,
     Math,
     Reportable,
+    shorten,
     show_list,
     show_number,
+    suggestion,
 )
 from symgd.resolving import Resolved
 from symgd.variables import Bounds, Layout, Point, name_of, to_numbers
@@ -35,9 +39,10 @@ Params: TypeAlias = Mapping[Any, Any]
 class Formula(Reportable):
     """A real function of named variables, from text or from a sympy expression.
 
-    `variables` gives their order, and `params` fixes named constants. A point is a mapping by name,
-    a sequence in the order of `variables`, or one number for all. Many points are an array whose
-    last axis runs over the variables, or a mapping of arrays.
+    `variables` gives their order, `params` fixes named constants, and `assume` says of a name that
+    it is "positive", say. A point is a mapping by name, a sequence in the order of `variables`, or
+    one number for all. Many points are an array whose last axis runs over the variables, or a
+    mapping of arrays.
 
     >>> f = Formula("x^2 + 3xy")
     >>> f.variables, f.gradient
@@ -53,30 +58,56 @@ class Formula(Reportable):
         variables: Iterable[Any] | str | None = None,
         *,
         params: Params | None = None,
+        assume: Assume | None = None,
         _declared: Sequence[str] = (),
         _also: Sequence[Node] = (),  # graphs that share its variables; they become `companions`
         _table: tuple[Layout, dict[str, Array]] | None = None,  # a fit's parameters and columns
     ) -> None:
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
-        self.read, self._symbols, heading = read_source(
-            source, [*(order or ()), *_declared], list(self.params)
-        )
+        declared = [*(order or ()), *_declared, *declared_names(assume)]
+        self.read, heading, self._symbols = read_source(source, declared, list(self.params))
+        self.assumptions: dict[str, Assumption] = {}
         if isinstance(source, Formula):
-            self.params = source.params | self.params
+            self.params, self.assumptions = source.params | self.params, source.assumptions
         for name in self.params.keys() & set(order or ()):
             raise ValueError(f"{name} is both a variable and in params")
         if order is None and heading is not None:
             order = [name for name in heading if name not in self.params]
         self._order, parts = order, [self.read, *_also]
+        if assume or self._symbols:
+            self.assumptions = self._assumed(assume or {}, parts)
         if _table:  # batches need even a short sum to stay a loop
             (self.layout, self.arrays), self.looped = _table, True
         else:
-            resolved = Resolved(parts, self.params)
-            parts, self.layout = resolved.parts, resolved.layout(order)
+            resolved = Resolved(parts, self.params, oriented=self._symbols)
+            parts, self.layout = resolved.parts, resolved.layout(order, self.assumptions)
             self.arrays, self.looped = resolved.arrays, resolved.looped
         self._resolved = parts[0]
         self.root, *self.companions = map(stabilize, parts)
+
+    def _assumed(self, assume: Assume, parts: Sequence[Node]) -> dict[str, Assumption]:
+        """All that is assumed, by `assume` and by the symbols, checked against the params."""
+        if not isinstance(assume, Mapping):
+            raise ValueError('assume is a mapping by name, such as {"n": "positive"}')
+        given = [(name, Assumption.of_symbol(own)) for name, own in self._symbols.items()]
+        known = {node.data for node in symbols(parts)} if assume else set()
+        known |= {name.partition("[")[0] for name in known} | {*(self._order or ())}
+        for key, words in assume.items():
+            if (name := name_of(key)) not in known:
+                hint = suggestion(name, sorted(known)[:1000])
+                raise ValueError(
+                    f"assume names {shorten(name, 40)}, which is not in the formula{hint}"
+                )
+            given.append((name, Assumption.read(words)))
+        found = dict(self.assumptions)
+        for name, assumption in (pair for pair in given if pair[1].words):
+            found[name] = assumption = found.get(name, assumption) | assumption
+            if not assumption.possible:
+                raise ValueError(f"{name} cannot be {assumption}")
+        for name in found.keys() & self.params.keys():
+            found[name].require(name, to_numbers(self.params[name], f"{name} in params"))
+        return found
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -96,15 +127,7 @@ class Formula(Reportable):
         return write_out(node, self.arrays, LONGEST_FLAT) if self.looped else node
 
     def box(self, bounds: Bounds | None) -> tuple[Array, Array]:
-        """The lowest and highest value of each variable, with any sign that its symbol assumes."""
-        low, high = self.layout.bounds(bounds)
-        for name in self._symbols.keys() & self.layout.blocks.keys():
-            given, k = self._symbols[name], self.layout.place(name)
-            low[k] = np.maximum(low[k], 0 if given.is_nonnegative else -np.inf)
-            high[k] = np.minimum(high[k], 0 if given.is_nonpositive else np.inf)
-            if np.any(low[k] > high[k]):
-                raise ValueError(f"the bounds of {name} contradict the sign of its symbol")
-        return low, high
+        return self.layout.bounds(bounds)
 
     @cached_property
     def flat(self) -> Node:
@@ -122,9 +145,15 @@ class Formula(Reportable):
         return as_math(self.read)
 
     def _to_sympy(self, roots: Sequence[Node]) -> list[Any]:
+        import sympy
+
         from symgd.arithmetic.symbolic import to_sympy
 
-        return list(to_sympy(roots, self._symbols))
+        assumed = {
+            name: sympy.Symbol(name, **dict.fromkeys(assumption.words, True))
+            for name, assumption in self.assumptions.items()
+        }
+        return list(to_sympy(roots, {**assumed, **self._symbols}))
 
     @cached_property
     def symbols(self) -> tuple[Any, ...]:
@@ -233,7 +262,13 @@ class Formula(Reportable):
             else f"{name} = {len(self.arrays[name])} values"
             for name, value in self.params.items()
         ]
-        return [("formula", self.math), *([("params", show_list(given))] if given else [])]
+        assumed = [
+            f"{name} {assumption}"
+            for name, assumption in self.assumptions.items()
+            if name not in self.params and self.layout.holds(name)
+        ]
+        lists = {"params": given, "assuming": assumed}
+        return [("formula", self.math), *((k, show_list(v)) for k, v in lists.items() if v)]
 
     def report(self) -> Sequence[Block]:
         return [Fields([*self.fields(), ("variables", self.layout.summary() or "none")])]
@@ -248,11 +283,13 @@ class Formula(Reportable):
         return {name: value for name, value in vars(self).items() if name != "objective"}
 
 
-def as_formula(source: Source, *named: Any, params: Params | None = None) -> Formula:
+def as_formula(
+    source: Source, *named: Any, params: Params | None = None, assume: Assume | None = None
+) -> Formula:
     """A Formula from what a user passed. The keys of the mappings in `named` declare names."""
-    if isinstance(source, Formula) and not params:
+    if isinstance(source, Formula) and not (params or assume):
         return source
-    return Formula(source, params=params, _declared=declared_names(*named))
+    return Formula(source, params=params, assume=assume, _declared=declared_names(*named))
 
 
 def declared_names(*named: Any) -> list[str]:
@@ -271,16 +308,16 @@ def _names(variables: Iterable[Any] | str) -> list[str]:
 
 
 def read_source(
-    source: Source, declared: Sequence[str], constants: Sequence[str]
-) -> tuple[Node, dict[str, Any], Sequence[str] | None]:
-    """The graph, the user's sympy symbols, and the order of variables if the source gives one."""
+    source: Source, declared: Sequence[str], constants: Sequence[str], **context: Any
+) -> Reading:
+    """The graph of any source. `context` holds more keywords of `read_formula`."""
     if isinstance(source, str):
-        reading = read_formula(source, declared, constants=constants)
-        return reading.root, {}, reading.heading
+        return read_formula(source, declared, constants=constants, **context)
     if isinstance(source, Formula):
-        return source.read, source._symbols, source._order
-    if isinstance(source, Node):
-        return source, {}, None
+        order = None if source._order is None else tuple(source._order)
+        return Reading(source.read, order, source._symbols)
+    if isinstance(source, Reading | Node):
+        return source if isinstance(source, Reading) else Reading(source, None)
     if callable(source) and not hasattr(source, "free_symbols"):
         raise ValueError(
             "a formula is text or a sympy expression, not a Python function; "
@@ -288,4 +325,5 @@ def read_source(
         )
     from symgd.reading.expressions import lower
 
-    return *lower(source), None
+    root, own = lower(source)
+    return Reading(root, None, own)

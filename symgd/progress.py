@@ -28,7 +28,7 @@ class Progress:
     def __enter__(self) -> Self:
         if self._shown:
             self._ended = threading.Event()
-            self._painter = threading.Thread(target=self._paint, daemon=True)
+            self._painter = threading.Thread(target=self._paint, name="symgd-bar", daemon=True)
             self._painter.start()
         return self
 

@@ -23,6 +23,13 @@ class Math:
     text: str
     latex: Callable[[], str | None]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _typeset_math, (self.text, self.latex())
+
+
+def _typeset_math(text: str, latex: str | None) -> Math:
+    return Math(text, lambda: latex)
+
 
 Cell: TypeAlias = str | Math
 

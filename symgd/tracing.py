@@ -120,10 +120,8 @@ def check_names(method: str, settings: dict[str, Any], known: Any) -> None:
     for name in settings:
         if name not in known:
             meant = {"learning_rate": "lr", "rate": "lr", "epsilon": "eps"}.get(name, name)
-            hint = suggestion(
-                meant,
-                [*known, "steps", "max_steps", "tol", "seed", "bounds", "constraints", "params"],
-            )
+            options = "steps max_steps tol seed bounds constraints params assume"
+            hint = suggestion(meant, [*known, *options.split()])
             raise ValueError(
                 f"{method} has no setting {name!r} "
                 f"(it has {show_list(list(known)) or 'none'}){hint}"

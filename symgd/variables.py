@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symgd.arithmetic.floats import Array
+from symgd.assumptions import Assumption
 from symgd.graph.sums import split_name
 from symgd.reading.text import canonical_name, read_number
 from symgd.report import shorten, show_list, show_number, suggestion
@@ -35,6 +36,8 @@ def name_of(key: Any) -> str:
 
 def to_numbers(value: Any, role: str) -> Array:
     """Numbers as float64. Text such as "-2/9" is read as a constant formula."""
+    if _is_masked(value):
+        raise ValueError(f"{role} has masked values; fill them in, or leave them out")
     try:
         array = np.asarray(value)
         if array.dtype.kind in "USO":
@@ -45,6 +48,12 @@ def to_numbers(value: Any, role: str) -> Array:
         return array.astype(float, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{role} must be real numbers, not {shorten(repr(value), 60)}") from error
+
+
+def _is_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not {*map(type, value)} <= {float, int} and any(map(_is_masked, value))
+    return isinstance(value, np.ndarray) and bool(np.any(getattr(value, "mask", False)))
 
 
 def _to_number(cell: Any) -> float:
@@ -58,8 +67,12 @@ def _to_number(cell: Any) -> float:
 class Layout:
     """The variables in order. A block is one name, or a long run of elements such as x[0]..x[n]."""
 
-    def __init__(self, blocks: Iterable[tuple[str, range | None]]) -> None:
-        self.blocks = dict(blocks)
+    def __init__(
+        self,
+        blocks: Iterable[tuple[str, range | None]],
+        assumptions: Mapping[str, Assumption] | None = None,
+    ) -> None:
+        self.blocks, self.assumptions = dict(blocks), dict(assumptions or {})
         self.offsets: dict[str, int] = {}
         self.size = 0
         for name, indices in self.blocks.items():
@@ -162,7 +175,31 @@ class Layout:
         return points
 
     def bounds(self, bounds: Bounds | None) -> tuple[Array, Array]:
-        """The lowest and highest value of each variable."""
+        """The lowest and highest value of each variable, with any sign that is assumed."""
+        low, high = self._given_bounds(bounds)
+        for name, assumption in self.assumptions.items():
+            if not self.holds(name):
+                continue
+            if "integer" in assumption.words:
+                advice = "give its value in params, or let it be real"
+                raise ValueError(
+                    f"{name} is an integer, and only reals can vary smoothly; {advice}"
+                )
+            k, (least, most) = self.place(name), assumption.ends
+            low[k], high[k] = np.maximum(low[k], least), np.minimum(high[k], most)
+            if np.any(low[k] > high[k]):
+                raise ValueError(f"the bounds of {name} contradict its sign: it is {assumption}")
+        return low, high
+
+    def holds(self, name: str) -> bool:
+        """Whether this is the name of a variable, or of an array of them."""
+        try:
+            self.place(name)
+        except ValueError:
+            return False
+        return True
+
+    def _given_bounds(self, bounds: Bounds | None) -> tuple[Array, Array]:
         low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         if bounds is None:
             return low, high

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite
+from symgd.exercises import showing
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape, evaluator
 from symgd.reading.lists import split
@@ -24,9 +25,22 @@ _TIMES_TEN = re.compile(
     r"(?:[x*×·]|\\times|\\cdot)10(?:(?:\^|\*\*)[({]?([-+−]?\d+)[)}]?|([⁻⁺]?[⁰¹²³⁴-⁹]+))$"
 )
 _RAISED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
+_FULL_STOP = re.compile(r"(?<=[^.])\.$")
 _SPACED = re.compile(r"(-?\d*\.\d+\s+)+-?\d*\.\d+")
 _NEXT_NAME = re.compile(r"(?<=[\d)]) (?=[^\W\d]\w{0,20} ?=)|,? and ")  # x = 1 y = 2; 1 and 2
+_CALL = re.compile(r"(?:min\w* *:? +)?[^\W\d]\((?P<point>.+)\) *[=≈] *(?P<value>[^=]+)")
+_VALUE_AT = re.compile(r"(?P<value>.*?),? *\b(?:at|when|for)\b *(?P<point>.+)")
+_WORDS = re.compile(r"(?i)\b(the|a|local|global|absolute|min\w*|value|of|is|occurs|point)\b|:")
+_FUNCTION_LABEL = re.compile(r"(?P<letter>[^\W\d])(_?\{?min\}?|\*)?(\(.*\))?|(?i:(min\w* )?value)")
 _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
+
+
+def without_frame(text: str) -> str:
+    """An answer without its dollar signs and full stop, and with plain brackets around vectors."""
+    text = _FULL_STOP.sub("", _FULL_STOP.sub("", text.strip()).strip("$").strip())
+    text = re.sub(r"\\(?:left|right|[bB]igg?[lr]?)\s*(?=[(<\[)>\]]|\\[lr]angle)", "", text)
+    text = re.sub(r"(?<==)\s*<([^<>]*)>$", r" ⟨\1⟩", text)
+    return text.replace("\\langle", "⟨").replace("\\rangle", "⟩")
 
 
 def components(text: str) -> list[str]:
@@ -131,8 +145,16 @@ class Written:
         """`true`, to the digits of this number where that says enough."""
         size = abs(as_float(true))
         if not (self.unit and 10 * self.unit <= size < 1e15 * self.unit and 1e-4 < size < 1e15):
-            return ""
-        return f"{as_float(true):.{len(str(self.unit.denominator)) - 1}f}"
+            return self.apart(true)
+        text = f"{as_float(true):.{len(str(self.unit.denominator)) - 1}f}"
+        return self.apart(true) if Fraction(text) == self.value else text
+
+    def apart(self, true: Exact) -> str:
+        """`true`, to as many digits as it takes to tell it from this number."""
+        for digits in (8, 12, 17, 30, 60):
+            if (text := showing.decimal(true, digits)) != showing.decimal(self.value, digits):
+                return text if digits > 8 else showing.plainest(true)
+        return showing.plainest(true)
 
 
 def read_point(given: Any, names: Sequence[str]) -> list[Written]:
@@ -150,6 +172,41 @@ def read_point(given: Any, names: Sequence[str]) -> list[Written]:
                 raise ValueError(f"give only {show_list(names)}, and name all of them or none")
             given = dict(zip(labels, given, strict=True))
     return [Written.read(entry) for entry in by_name(given, names, "a point")]
+
+
+def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], Written | None]:
+    """The point in "f(2) = 3", "3 at x = 2" or "x = 2, y = 3", and the value there if it is given.
+
+    >>> point, value = point_and_value("f(1, 2) = 3", ["x", "y"])
+    >>> [number.text for number in point], value.text
+    (['1', '2'], '3')
+    """
+    if not isinstance(answer, str):
+        return read_point(answer, names), None
+    answer, value = without_frame(answer), None
+    if found := _VALUE_AT.fullmatch(answer):
+        answer, value = found["point"], _WORDS.sub("", found["value"].rpartition("=")[2])
+    elif (found := _CALL.fullmatch(answer)) and not {*split(found["point"])} & {*names}:
+        answer, value = found["point"], found["value"]
+    else:
+        pieces = components(_NEXT_NAME.sub(", ", answer))
+        values = [piece for piece in pieces if _is_value(labelled(piece)[0], names)]
+        if len(values) == len(pieces):
+            raise ValueError(
+                f"{shorten(answer, 40)} is a value; give the point, as {names[0]} = ..."
+            )
+        if len(values) == 1:
+            answer, value = ", ".join(p for p in pieces if p not in values), labelled(values[0])[1]
+    return read_point(answer, names), Written.read(value) if value and value.strip() else None
+
+
+def _is_value(label: str | None, names: Sequence[str]) -> bool:
+    """Whether a label such as f, f(x*) or y_min is that of the function, and not of a variable."""
+    found = _FUNCTION_LABEL.fullmatch(label or "")
+    if not found or name_of(found[0].rstrip("*")) in names:
+        return False
+    letter = name_of(found["letter"] or "f")
+    return letter != "x" and not any(name.startswith(letter) for name in names)
 
 
 def steps_in(text: str, size: int) -> dict[Any, str]:

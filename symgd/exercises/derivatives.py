@@ -2,37 +2,49 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 from symgd.arithmetic.exact import as_float, is_finite
+from symgd.assumptions import Assume, assumption_for
 from symgd.exercises import showing
-from symgd.exercises.answers import by_name, components, labelled
+from symgd.exercises.answers import by_name, components, without_frame
+from symgd.exercises.labels import Label, Partial, read_label, show_partial
 from symgd.exercises.mismatches import Mismatch, MismatchSearch
 from symgd.exercises.mistakes import likely_mistakes
-from symgd.exercises.tidying import tidy_gradient
-from symgd.formula import Formula, Params, Source, as_formula, read_source
+from symgd.exercises.partials import Partials, before_last, worked_out
+from symgd.formula import Formula, Params, Source, read_source
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import Node, symbol
+from symgd.graph.nodes import symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.reading.lists import split
+from symgd.reading.text import FormulaError, holds_derivative, names_alone
 from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
 from symgd.verdict import Verdict
 
+# A first side of this form is a label, though it may say nothing: "slope =", "g(x) =".
 _LABEL = re.compile(r"^$|['′’∂∇]|[/{]\s*d|\\(nabla|partial|prime)|^[^\W\d][\w {}]*$|^[fgh]\w*\(")
-_BY_VARIABLE = re.compile(r"(?:/\s*[d∂]\s*|^[a-zA-Z]_)\{?(\w+)\}?(?:\(.*\))?$")
 
 
 def check_derivative(
-    formula: Source, answer: Any, wrt: Any = None, *, params: Params | None = None
+    formula: Source,
+    answer: Any,
+    wrt: Any = None,
+    *,
+    order: int | None = None,
+    params: Params | None = None,
+    assume: Assume | None = None,
 ) -> Verdict:
     """Whether `answer` equals the derivative wherever the formula is real and differentiable.
 
     Without `wrt`, a formula in several variables takes its whole gradient: a list, a mapping or
-    text such as "(2x, 2y)". The message says whether the verdict was proved or sampled.
+    text such as "(2x, 2y)". Where `wrt` or `order` is left open, a label such as "f_y =" or
+    "f''(x) =" decides. The message says whether the verdict was proved or sampled.
 
     >>> check_derivative("sin(3x)^2", "3sin(6x)").correct
     True
@@ -40,129 +52,218 @@ def check_derivative(
     >>> verdict.counterexample, verdict.mistakes
     ({'x': 1.0}, ('chain_rule', 'constant_factor'))
     """
-    return DerivativeQuestion(formula, wrt, params).check(answer)
+    beside: set[str] = set()
+    if isinstance(answer, str):
+        with suppress(FormulaError):  # it is refused when it is read
+            beside = names_alone(answer.rpartition("=")[2])
+    question = DerivativeQuestion(Partials.read(formula, wrt, order, params, assume, beside))
+    verdict = question.check(answer)
+    if verdict.correct is False and isinstance(formula, str) and holds_derivative(formula):
+        read = f"the formula, with its own derivative worked out, is {question.formula}"
+        return replace(verdict, message=f"{verdict.message}; {read}")
+    return verdict
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One entry of an answer, as in "dy/dx = 2(x+1) = 2x + 2". Every side must be right."""
+
+    labels: Sequence[Label]
+    sides: Sequence[Any]
 
 
 class DerivativeQuestion:
-    """A derivative or a gradient, ready to mark answers against."""
+    """Some derivatives, ready to mark answers against."""
 
-    def __init__(self, formula: Source, wrt: Any = None, params: Params | None = None) -> None:
-        several = isinstance(wrt, list | tuple)
-        given = [] if wrt is None else [*map(name_of, wrt if several else [wrt])]
-        self.formula = as_formula(formula, dict.fromkeys(given), params=params)
-        self.names = given or list(self.formula.variables) or ["x"]
-        self.truths = gradient(self.formula.written, [*map(symbol, self.names)])
+    def __init__(self, partials: Partials) -> None:
+        self.partials, self.formula, self.asked = partials, partials.formula, partials.asked
+        self.names = {*self.formula.variables, *(name for by in self.asked for name in by)}
 
     @cached_property
-    def _shown(self) -> list[Math]:
-        return [*map(as_math, tidy_gradient(self.formula.written, self.names))]
+    def _shown(self) -> dict[Partial, Math]:
+        return self._worked_out(self.asked)
+
+    def _worked_out(self, wanted: Sequence[Partial]) -> dict[Partial, Math]:
+        return {by: as_math(node) for by, node in worked_out(self.formula.written, wanted).items()}
 
     @property
     def key(self) -> str:
-        texts = [slope.text for slope in self._shown]
+        texts = [slope.text for slope in self._shown.values()]
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
 
     def check(self, answer: Any) -> Verdict:
-        entries = zip(self.names, self.truths, self._entries(answer), strict=True)
-        claims = [
-            (name, truth, self._read(side))
-            for name, truth, entry in entries
-            for side in self._sides(entry)
-        ]
+        entries = self._entries(answer)
+        claims = [(by, entry) for own, entry in entries for by in self._labelled(entry, own)]
+        whole = len(entries) > 1 and len(self.asked) > 1 and entries[0][0] is not None
+        if complaint := self._misfit(claims, self.partials.variable_given or whole):
+            return self._verdict(False, complaint)
+        given = list(dict.fromkeys(by for by, _ in claims))
+        read = [(by, self._read(side)) for by, entry in claims for side in entry.sides]
         searches = []
-        for name, truth, node in claims:
-            names = [*self.formula.variables, name, *(found.data for found in symbols([node]))]
-            inputs = [*map(symbol, dict.fromkeys(names))]
-            search = MismatchSearch(self.formula.written, truth, node, inputs)
+        for by, claimed in read:
+            searches.append(search := self._search(by, claimed))
             if found := search.mismatch():
-                return self._wrong(name, search, found)
-            searches.append(search)
-        return self._right(searches)
+                return self._wrong(by, given, claimed, search, found)
+        return self._right(given, searches)
 
-    def _entries(self, answer: Any) -> list[Any]:
+    def _entries(self, answer: Any) -> list[tuple[Partial | None, _Entry]]:
+        """Each entry, with the derivative that its place or its key stands for."""
+        several, outer = len(self.asked) > 1, list[Label]()
+        pieces = answer if isinstance(answer, list | tuple) else []
         if isinstance(answer, str):
-            pieces = components(answer)
-            if len(pieces) == 1 and len(self.names) > 1:  # as in "grad f = (2x, 2y)"
-                pieces = components(labelled(answer)[1])
-            pairs = [labelled(piece) for piece in pieces] if len(self.names) > 1 else []
-            labels = [self._variable_in(label) for label, _ in pairs]
-            answer = pieces if pairs else [answer]
-            if pairs and all(labels) and len({*labels}) == len(labels):
-                answer = dict(zip(labels, pieces, strict=True))
-        what = "the gradient (give wrt for one derivative)" if len(self.names) > 1 else "the answer"
-        return by_name(answer, self.names, what)
+            answer = without_frame(answer)
+            pieces = components(re.sub(r",?\s+and\s+(?=[^(\s])", ", ", answer))
+            if len(pieces) == 1 and several:  # as in "grad f = (2x, 2y)"
+                whole = self._entry(answer)
+                if len(inner := components(whole.sides[-1])) > 1:
+                    pieces, outer = inner, list(whole.labels)
+        entries = [self._entry(piece) for piece in pieces]
+        if entries and all(e.labels and (not several or e.labels[0].by) for e in entries):
+            return [(None if several else self.asked[0], entry) for entry in entries]
+        if isinstance(answer, str):
+            answer = pieces if several else [answer]
+        what = "the gradient (give wrt for one derivative)" if several else "the answer"
+        entries = [*map(self._entry, by_name(answer, ["".join(by) for by in self.asked], what))]
+        entries = [_Entry([*outer, *entry.labels], entry.sides) for entry in entries]
+        return list(zip(self.asked, entries, strict=True))
 
-    def _variable_in(self, label: str | None) -> str | None:
-        """The x of "df/dx", "f_x" or "x"."""
-        found = _BY_VARIABLE.search(label or "")
-        return next(
-            (n for n in (label, found and found[1]) if n and name_of(n) in self.names), None
-        )
-
-    def _sides(self, entry: Any) -> list[Any]:
-        """The formulas in "dy/dx = 2(x+1) = 2x + 2". All of them must be right."""
+    def _entry(self, entry: Any) -> _Entry:
         if not isinstance(entry, Real | str):
-            return [entry]
-        sides = split(str(entry).strip().strip("$"), "=:")
-        first = sides[0]
-        named = first in self.formula.variables and len(self.names) == 1
-        return sides[1:] if len(sides) > 1 and not named and _LABEL.search(first) else sides
+            return _Entry((), [entry])
+        *earlier, last = split(without_frame(str(entry)), "=:")
+        labels, sides = [], []
+        for k, side in enumerate(earlier):
+            if name_of(side) in self.names:
+                if len(self.asked) > 1 and not k:  # "x: 2xy"
+                    labels.append(Label(1, (name_of(side),)))
+                else:
+                    sides.append(side)
+            elif k and holds_derivative(side):  # working, as in "y' = d/dx (x^2) = 2x"
+                sides.append(side)
+            elif (not k or not self._is_formula(side)) and (label := read_label(side, self.names)):
+                labels.append(label)
+            elif k or not _LABEL.search(side):
+                sides.append(side)
+        return _Entry(labels, [*sides, last])
 
-    def _read(self, entry: Any) -> Node:
+    def _is_formula(self, side: str) -> bool:
+        try:
+            return self.names.issuperset(self._read(side).variables)
+        except ValueError:
+            return False
+
+    def _labelled(self, entry: _Entry, own: Partial | None) -> list[Partial]:
+        """The derivatives that an entry claims to be."""
+        found = []
+        for label in entry.labels:
+            by = label.by or own or entry.labels[0].by
+            if len(by) != label.order:
+                if len(self.asked) > 1:
+                    raise ValueError("a label must say by which variables, as f_xy does")
+                by = by[:1] * label.order
+            found.append(next((asked for asked in self.asked if sorted(asked) == sorted(by)), by))
+        return list(dict.fromkeys(found or [own or ()]))
+
+    def _misfit(self, claims: Sequence[tuple[Partial, _Entry]], variable_given: bool) -> str | None:
+        """Why the answer is to another question, if it is."""
+        question, given = self.partials, [by for by, _ in claims]
+        if any(label.at_one_point for _, entry in claims for label in entry.labels):
+            return "the label gives a value at one point, but the question asks for a formula"
+        if any(isinstance(e.sides[-1], str) and holds_derivative(e.sides[-1]) for _, e in claims):
+            return "yours still holds a derivative to work out"
+
+        def answers(by: Partial, asked: Partial) -> bool:
+            same_order = len(by) == len(asked) or not question.order_given
+            if not variable_given:
+                return same_order
+            return same_order and sorted(by) == sorted(asked * (len(by) // len(asked)))
+
+        missing = [asked for asked in self.asked if not any(answers(by, asked) for by in given)]
+        strangers = [name for by in given for name in by if name not in self.names]
+        if not (missing or (strangers and self.formula.variables)):
+            return None
+        said, wanted = (show_list([show_partial(by, "f") for by in p]) for p in (given, missing))
+        if missing:
+            return f"as labelled, yours is {said}, but the question asks for {wanted}"
+        return f"as labelled, yours is {said}, but the formula has no {shorten(strangers[0], 40)}"
+
+    def _read(self, side: Any) -> Formula:
         formula = self.formula
-        if isinstance(entry, Formula):
-            return entry.written
-        root, _, _ = read_source(entry, [*formula.variables, *self.names], list(formula.params))
-        used = {node.data.partition("[")[0] for node in symbols([root])}
-        return Formula(root, params={k: v for k, v in formula.params.items() if k in used}).written
+        if isinstance(side, Formula):
+            return side
+        reading = read_source(side, sorted(self.names), list(formula.params))
+        used = {node.data.partition("[")[0] for node in symbols([reading.root])}
+        return Formula(reading, params={k: v for k, v in formula.params.items() if k in used})
 
-    def _right(self, searches: Sequence[MismatchSearch]) -> Verdict:
+    def _search(self, by: Partial, claimed: Formula) -> MismatchSearch:
+        formula, answer = self.formula, claimed.written
+        (truth,) = gradient(before_last(formula.written, by), [symbol(by[-1])])
+        names = dict.fromkeys([*formula.variables, *by, *(s.data for s in symbols([answer]))])
+        assumed = [
+            assumption_for(name, formula.assumptions) | assumption_for(name, claimed.assumptions)
+            for name in names
+        ]
+        return MismatchSearch(formula.written, truth, answer, [*map(symbol, names)], assumed)
+
+    def _right(self, given: Sequence[Partial], searches: Sequence[MismatchSearch]) -> Verdict:
         count = min(len(search.agreements) for search in searches)
         if not count:
             message = (
                 "no point was found where the formula has a derivative and yours can be computed"
             )
-            return self._verdict(None, message)
+            return self._verdict(None, message, given)
         if all(search.identical for search in searches):
             message = "proved: multiplied out, yours and the derivative are the same"
         else:
             message = (
                 f"sampled: yours and the derivative agree at {count} points, in high precision"
             )
+        if not {*given} >= {*self.asked}:
+            message += f"; as labelled, it is {show_list([show_partial(by, 'f') for by in given])}"
         for search in searches:
             if search.hole:
                 where = showing.point([node.data for node in search.inputs], search.hole)
-                return self._verdict(True, f"{message}; as written, yours has a hole at {where}")
-        return self._verdict(True, message)
+                message += f"; as written, yours has a hole at {where}"
+                break
+        return self._verdict(True, message, given)
 
-    def _wrong(self, name: str, search: MismatchSearch, found: Mismatch) -> Verdict:
-        formula, truth, answer = search.formula, search.truth, search.answer
-        names = [node.data for node in search.inputs]
-        mistakes = likely_mistakes(formula, truth, answer, search.inputs, symbol(name), found.at)
+    def _wrong(
+        self,
+        by: Partial,
+        given: Sequence[Partial],
+        claimed: Formula,
+        search: MismatchSearch,
+        found: Mismatch,
+    ) -> Verdict:
+        names, lower = [node.data for node in search.inputs], before_last(search.formula, by)
+        mistakes = likely_mistakes(
+            lower, search.truth, search.answer, search.inputs, symbol(by[-1]), found.at
+        )
         yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
         true = showing.plainest(found.truth)
-        which = f" with respect to {name}" * (len({*self.formula.variables, name}) > 1)
+        which = f" with respect to {by[0]}" * (len({*self.formula.variables, *by}) > 1)
+        which = f" {show_partial(by, 'f')}" if len(by) > 1 else which
         if yours == true:
             yours = f"off by {showing.decimal(found.gap, 3)}"
         parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
         parts += [f"the derivative{which} is {true}", *list(mistakes.values())[:1]]
-        if strays := [
-            shorten(n, 40) for n in names if n not in self.formula.variables and n != name
-        ]:
+        if strays := [shorten(n, 40) for n in names if n not in self.names and n not in by]:
             parts.append(f"the formula has no {show_list(strays)}")
+        parts.append(f"yours was read as {shorten(claimed.math.text)}")
         point = dict(zip(names, map(as_float, found.at), strict=True))
-        return self._verdict(False, "; ".join(parts), point, tuple(mistakes))
+        return self._verdict(False, "; ".join(parts), given, point, tuple(mistakes))
 
     def _verdict(
         self,
         correct: bool | None,
         message: str,
+        given: Sequence[Partial] = (),
         point: dict[str, float] | None = None,
         mistakes: tuple[str, ...] = (),
     ) -> Verdict:
-        slopes = self._shown
-        rows = [(f"d/d{name}", slope) for name, slope in zip(self.names, slopes, strict=True)]
-        texts = [slope.text for slope in slopes]
+        shown = self._shown if not given or {*given} == {*self.asked} else self._worked_out(given)
+        rows = [(show_partial(by), slope) for by, slope in shown.items()]
+        texts = [slope.text for slope in shown.values()]
         expected = texts[0] if len(texts) == 1 else texts
         details = [Fields([*self.formula.fields(), *rows[:12]])]
         return Verdict(correct, message, expected, point, mistakes, details)

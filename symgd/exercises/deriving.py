@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from symgd.exercises.derivatives import DerivativeQuestion
+from symgd.assumptions import Assume
+from symgd.exercises.labels import Partial, powers, show_partial
+from symgd.exercises.partials import Partials, before_last, worked_out
 from symgd.exercises.tidying import tidy_gradient
 from symgd.formula import Formula, Params, Source
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, SUB, Node, symbol, walk
@@ -17,9 +19,17 @@ MOST_LINES = 60  # of working, for one variable
 
 
 def derive(
-    formula: Source, wrt: Any = None, *, steps: bool = False, params: Params | None = None
+    formula: Source,
+    wrt: Any = None,
+    *,
+    order: int | None = None,
+    steps: bool = False,
+    params: Params | None = None,
+    assume: Assume | None = None,
 ) -> "Derivation":
     """The derivative with respect to `wrt`, or to each variable. `steps` shows the working.
+
+    `wrt="xy"` is a mixed partial, and `order` repeats one variable.
 
     >>> derive("sin(3x)", steps=True)
       formula  sin(3*x)
@@ -30,8 +40,8 @@ def derive(
       constant multiple rule         d/dx [3*x] = 3
       derivative of sin, chain rule  d/dx [sin(3*x)] = 3*cos(3*x)
     """
-    question = DerivativeQuestion(formula, wrt, params)
-    return Derivation(question.formula, question.names, steps)
+    partials = Partials.read(formula, wrt, order, params, assume)
+    return Derivation(partials.formula, partials.asked, steps)
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,12 +53,16 @@ class Derivation(Reportable):
     """
 
     formula: Formula
-    names: Sequence[str]
+    names: Sequence[str | Partial]
     steps: bool = False
 
     @property
-    def _partials(self) -> dict[str, Node]:
-        return dict(zip(self.names, tidy_gradient(self.formula.written, self.names), strict=True))
+    def _asked(self) -> list[Partial]:
+        return [(name,) if isinstance(name, str) else name for name in self.names]
+
+    @property
+    def _partials(self) -> dict[Partial, Node]:
+        return worked_out(self.formula.written, self._asked)
 
     @property
     def results(self) -> list[Math]:
@@ -57,15 +71,20 @@ class Derivation(Reportable):
         >>> [line.text for line in derive("x^2 y").results]
         ['df/dx = 2*x*y', 'df/dy = x^2']
         """
-        return [self._line(symbol("f"), name, slope) for name, slope in self._partials.items()]
+        return [self._line(symbol("f"), by, slope) for by, slope in self._partials.items()]
 
-    def working(self, name: str) -> Iterator[tuple[str, Math]]:
+    def working(self, name: str | Partial) -> Iterator[tuple[str, Math]]:
         """Each part of the formula, inner ones first: the rule for it, and its derivative.
 
         >>> [rule for rule, _ in derive("(x+1)^2").working("x")]
         ['a constant term drops out', 'power rule, chain rule']
         """
-        variable, order = symbol(name), walk([self.formula.written])
+        by = (name,) if isinstance(name, str) else name
+        for k in range(len(by)):
+            yield from self._working(before_last(self.formula.written, by[: k + 1]), by[k])
+
+    def _working(self, root: Node, name: str) -> Iterator[tuple[str, Math]]:
+        variable, order = symbol(name), walk([root])
         active = dependents(order, [variable])
         parts = [node for node in order if node in active and node.args and any(node.op.partials)]
         if len(parts) > MOST_LINES:
@@ -74,28 +93,31 @@ class Derivation(Reportable):
             )
         for node in parts:
             (slope,) = tidy_gradient(node, [name])
-            yield _rule(node, active, variable), self._line(node, name, slope)
+            yield _rule(node, active, variable), self._line(node, (name,), slope)
 
-    def _line(self, node: Node, name: str, slope: Node) -> Math:
-        part, variable, result = map(as_math, (node, symbol(name), slope))
+    def _line(self, node: Node, by: Partial, slope: Node) -> Math:
+        part, result = as_math(node), as_math(slope)
         d = r"\partial" if len(self.formula.variables) > 1 else "d"
 
         def latex() -> str | None:
-            of, by, value = part.latex(), variable.latex(), result.latex()
-            if not (of and by and value):
+            of, value = part.latex(), result.latex()
+            names = [(as_math(symbol(name)).latex(), power) for name, power in powers(by)]
+            if not (of and value and all(name for name, _ in names)):
                 return None
+            top = d + f"^{len(by)}" * (len(by) > 1)
+            bottom = " ".join(f"{d} {name}{power}" for name, power in names)
             if not node.args:
-                return rf"\frac{{{d} {of}}}{{{d} {by}}} = {value}"
-            return rf"\frac{{{d}}}{{{d} {by}}} \left[{of}\right] = {value}"
+                return rf"\frac{{{top} {of}}}{{{bottom}}} = {value}"
+            return rf"\frac{{{top}}}{{{bottom}}} \left[{of}\right] = {value}"
 
-        left = f"d/d{name} [{part.text}]" if node.args else f"d{part.text}/d{name}"
+        left = f"{show_partial(by)} [{part.text}]" if node.args else show_partial(by, part.text)
         return Math(f"{left} = {result.text}", latex)
 
     def report(self) -> Sequence[Block]:
         blocks: list[Block] = [Fields(self.formula.fields()), *self.results]
-        for name in self.names if self.steps else ():
-            if rows := list(self.working(name)):
-                blocks.append(Heading(f"Working for {name}, from the inside out"))
+        for by in self._asked if self.steps else ():
+            if rows := list(self.working(by)):
+                blocks.append(Heading(f"Working for {', then '.join(by)}, from the inside out"))
                 blocks.append(Table(["rule", "result"], rows))
         return blocks
 
@@ -103,12 +125,12 @@ class Derivation(Reportable):
         """The formula and its derivatives as text, with any working."""
         fields: dict[str, Any] = {
             "formula": to_text(self.formula.read),
-            "gradient": {name: to_text(slope) for name, slope in self._partials.items()},
+            "gradient": {"".join(by): to_text(slope) for by, slope in self._partials.items()},
         }
         if self.steps:
             fields["working"] = {
-                name: [{"rule": rule, "result": line.text} for rule, line in self.working(name)]
-                for name in self.names
+                "".join(by): [{"rule": r, "result": line.text} for r, line in self.working(by)]
+                for by in self._asked
             }
         return fields
 
@@ -123,7 +145,7 @@ def _rule(node: Node, active: set[Node], variable: Node) -> str:
         return "constant multiple rule"
     if op is DIV and all(moving):
         return "quotient rule"
-    if op.branches:
+    if op.branches and len(node.args) > 1:
         return "case by case"
     if op in POWERS and all(moving):
         return "logarithmic differentiation"

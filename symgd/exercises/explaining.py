@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
+from symgd.assumptions import Assume
 from symgd.exercises import showing
 from symgd.exercises.deriving import Derivation
 from symgd.exercises.landscape import Landscape, Vector, floats
@@ -50,6 +51,7 @@ def explain(
     *,
     steps: int = 3,
     params: Params | None = None,
+    assume: Assume | None = None,
     **settings: Any,
 ) -> "Explanation":
     """The derivative, the method's equations and a table of steps, exact while that is short.
@@ -61,7 +63,7 @@ def explain(
     """
     if (steps := whole_number("steps", steps)) > MOST_STEPS:
         raise ValueError(f"a worked solution has {MOST_STEPS:,} steps at most; use minimize")
-    land = Landscape(as_formula(formula, x0, params=params))
+    land = Landscape(as_formula(formula, x0, params=params, assume=assume))
     start, chosen, notes = land.start(x0), textbook_method(method, settings), list[str]()
     given = settings.get("lr") is not None or (isinstance(method, Rule) and chosen.rule)
     if not given and (chosen.rule or chosen.name == "gd"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,11 +33,15 @@ class Landscape:
                 f"an exercise has 1 to {MOST_VARIABLES} variables, "
                 f"and {formula} has {formula.layout.size:,}"
             )
+        formula.box(None)  # which refuses an integer
         self.formula, self.names = formula, formula.variables
         self.arithmetic = arithmetic or exact()
         self.partials = gradient(formula.written, formula.inputs)
         self.slope = self._evaluator(self.partials)
         self._value = self._evaluator([formula.written])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Landscape, (self.formula,)
 
     def _evaluator(self, roots: Sequence[Node]) -> Callable[[Vector], list[Exact]]:
         return evaluator(Tape(self.formula.inputs, roots), self.arithmetic)
@@ -62,7 +66,10 @@ class Landscape:
         """A start as the numbers that were meant. The formula must be defined there."""
         if x0 is None or (isinstance(x0, Mapping) and not x0):
             raise ValueError("give the start, x0")
-        return [*map(meant_by, pose(self.formula, x0, None, Options())[1].tolist())]
+        _, start, moves = pose(self.formula, x0, None, Options())
+        if moves:
+            raise ValueError("the start contradicts the sign that a variable is assumed to have")
+        return [*map(meant_by, start.tolist())]
 
     def problem(self, x: Vector, bounds: Bounds | None = None) -> Problem:
         """The same formula as the float solvers see it, around x."""

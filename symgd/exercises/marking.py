@@ -2,19 +2,23 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from symgd.arithmetic.exact import Exact, as_float
+from symgd.arithmetic.exact import Exact, as_float, exact
 from symgd.arithmetic.floats import EPSILON, SCALARS
+from symgd.assumptions import Assume
 from symgd.exercises import showing
 from symgd.exercises.answers import MORE_DIGITS, Written, read_point, steps_in
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
 from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_method
-from symgd.formula import Params, Source, as_formula
+from symgd.formula import Formula, Params, Source, as_formula
+from symgd.graph.nodes import DIV, Op
+from symgd.graph.tape import Arithmetic
 from symgd.methods.choosing import choose, whole_number
 from symgd.report import Block, Fields, Table, show_list
 from symgd.tracing import Rule
@@ -26,6 +30,8 @@ MOST_SOLVED_STEPS = 200  # of a method that searches along a line or solves a sy
 MOST_DIAGNOSED = 5  # wrong steps whose slip is looked for
 LAST_FOLLOWED = 200  # the last step to which a student's own value, or a slip, is followed
 MOST_SHOWN = 30  # rows of right steps, and of others
+LARGEST_GUARD = 1e-4  # an eps above this was chosen to matter
+NO_EPS = "with eps taken as 0"
 
 SLIPS = {
     "truncated": "it was cut off, not rounded",
@@ -43,6 +49,7 @@ def check_steps(
     method: str | Rule = "gd",
     *,
     params: Params | None = None,
+    assume: Assume | None = None,
     **settings: Any,
 ) -> Verdict:
     """Whether `answers` are the points that `method` visits from `x0`.
@@ -56,7 +63,8 @@ def check_steps(
     >>> verdict.message
     'step 1 is x = 3.4, not 6.6; the step was added, so it climbs; subtract it'
     """
-    return StepsQuestion(formula, x0, method, params, settings).check(answers)
+    formula = as_formula(formula, x0, params=params, assume=assume)
+    return StepsQuestion(formula, x0, method, settings).check(answers)
 
 
 class _Path:
@@ -86,14 +94,13 @@ class StepsQuestion:
 
     def __init__(
         self,
-        formula: Source,
+        formula: Formula,
         x0: Point,
         method: str | Rule,
-        params: Params | None,
         settings: dict[str, Any],
         steps: int | None = None,
     ) -> None:
-        self.land = Landscape(as_formula(formula, x0, params=params))
+        self.land = Landscape(formula)
         self.method = textbook_method(method, settings)
         self.path = _Path(stepper(self.land, self.method), Position(self.land.start(x0)))
         self.steps = None if steps is None else self._step_number(steps, 1)
@@ -105,8 +112,33 @@ class StepsQuestion:
         return ", ".join(texts) if len(self.land.names) == 1 else f"({'), ('.join(texts)})"
 
     def check(self, answers: Any) -> Verdict:
-        given, marks = self._read(answers), list[_Mark]()
-        tracks, wrong = [self.path[0]], 0
+        given = self._read(answers)
+        marks, question = self._marks(given), self
+        if not all(mark.correct for mark in marks) and (by_hand := self._without_eps):
+            others = by_hand._marks(given)
+            if _merit(others) > _merit(marks):
+                marks = [replace(m, note=m.note or NO_EPS) if m.correct else m for m in others]
+                question = by_hand
+        missing = [str(t + 1) for t in range(self.steps or 0) if t + 1 not in given]
+        return question._verdict(marks, missing)
+
+    @cached_property
+    def _without_eps(self) -> "StepsQuestion | None":
+        """The same run as it is worked by hand, where eps only guards against dividing by 0."""
+        rule, eps = self.method.rule, self.method.settings.get("eps")
+        if not (rule and isinstance(eps, float) and 0 < eps <= LARGEST_GUARD):
+            return None
+        twin = copy(self)
+        twin.method = choose(rule, {"eps": 0})
+        twin.land = Landscape(self.land.formula, Arithmetic(exact().number, _with_zero_over_zero))
+        twin.path = _Path(stepper(twin.land, twin.method), self.path[0])
+        for cached in ("_float_paths", "_faulty_steps"):
+            vars(twin).pop(cached, None)
+        first = _advanced(twin.path.step, self.path[0], 1)
+        return twin if first and [*first.x] != [*self.path[0].x] else None  # Adadelta needs its eps
+
+    def _marks(self, given: Mapping[int, Sequence[Written]]) -> list[_Mark]:
+        marks, tracks, wrong = list[_Mark](), [self.path[0]], 0
         for t, written in sorted(given.items()):
             try:
                 mark, tracks = self._mark(t, written, tracks, wrong < MOST_DIAGNOSED)
@@ -114,8 +146,7 @@ class StepsQuestion:
                 mark = _Mark(t, written, (), False, str(error))
             marks.append(mark)
             wrong += mark.correct is False
-        missing = [str(t + 1) for t in range(self.steps or 0) if t + 1 not in given]
-        return self._verdict(marks, missing)
+        return marks
 
     def _read(self, answers: Any) -> dict[int, list[Written]]:
         names = self.land.names
@@ -259,7 +290,10 @@ class StepsQuestion:
             [
                 str(mark.t),
                 ", ".join(number.text for number in mark.written),
-                ", ".join(map(showing.plainest, mark.true)),
+                ", ".join(
+                    showing.plainest(true) if mark.correct is not False else number.apart(true)
+                    for number, true in zip(mark.written, mark.true, strict=False)
+                ),
                 words[mark.correct] + f": {mark.note}" * bool(mark.note),
             ]
             for mark in sorted(shown, key=lambda mark: mark.t)
@@ -292,11 +326,21 @@ class StepsQuestion:
             return f"at step {mark.t}, {mark.note}"
         pairs = zip(self.land.names, mark.written, mark.true, strict=True)
         parts = [
-            f"{name} = {number.like(true) or showing.plainest(true)}, not {number.text}"
+            f"{name} = {number.like(true)}, not {number.text}"
             for k, (name, number, true) in enumerate(pairs)
             if self._grade_number(number, true, mark.t, k) is False
         ]
         return f"step {mark.t} is {' and '.join(parts[:4])}" + f"; {mark.note}" * bool(mark.note)
+
+
+def _with_zero_over_zero(op: Op) -> Callable[..., Exact] | None:
+    """Exact arithmetic in which 0/0 is 0, as it is in the limit of 0/eps."""
+    function = exact().function(op)
+    return (lambda a, b: function(a, b) if a else a) if function and op is DIV else function
+
+
+def _merit(marks: Sequence[_Mark]) -> tuple[int, int]:
+    return sum(mark.correct is True for mark in marks), sum(mark.correct is None for mark in marks)
 
 
 def _sequel(later: Sequence[_Mark], first: _Mark) -> str:

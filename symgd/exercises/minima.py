@@ -13,8 +13,9 @@ import numpy as np
 
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
 from symgd.arithmetic.floats import EPSILON
+from symgd.assumptions import Assume
 from symgd.exercises import showing
-from symgd.exercises.answers import MORE_DIGITS, Written, read_point
+from symgd.exercises.answers import MORE_DIGITS, Written, point_and_value
 from symgd.exercises.features import survey, values_at
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
 from symgd.exercises.stationary import is_local_minimum, kind_of
@@ -35,7 +36,12 @@ KINDS = {
 
 
 def check_minimum(
-    formula: Source, answer: Any, *, bounds: Bounds | None = None, params: Params | None = None
+    formula: Source,
+    answer: Any,
+    *,
+    bounds: Bounds | None = None,
+    params: Params | None = None,
+    assume: Assume | None = None,
 ) -> Verdict:
     """Whether `answer` is a point where the formula is least, to the digits written.
 
@@ -46,7 +52,8 @@ def check_minimum(
     >>> check_minimum("3x^4 + 4x^3 - 12x^2", 1).message
     'x = 1 is only a local minimum, with f = -5; f is -32 at x = -2'
     """
-    return MinimumQuestion(as_formula(formula, answer, bounds, params=params), bounds).check(answer)
+    formula = as_formula(formula, answer, bounds, params=params, assume=assume)
+    return MinimumQuestion(formula, bounds).check(answer)
 
 
 @dataclass(frozen=True)
@@ -155,7 +162,7 @@ class MinimumQuestion:
         return bool(np.all((self.low <= floats(x)) & (floats(x) <= self.high)))
 
     def check(self, answer: Any) -> Verdict:
-        written = read_point(answer, self.land.names)
+        written, value = point_and_value(answer, self.land.names)
         pairs = zip(self.land.names, written, strict=True)
         said = ", ".join(f"{name} = {number.text}" for name, number in pairs)
         given = [number.value for number in written]
@@ -177,6 +184,17 @@ class MinimumQuestion:
             n.coarse and not n.within(v, _slack(v)) for n, v in zip(written, meant, strict=True)
         ):
             return self._verdict(None, MORE_DIGITS)
+        if value is not None:
+            heights = [
+                here,
+                *filter(is_finite, [self.land.value(given)]),
+            ]  # or at the rounded point
+            fitting = [height for height in heights if _fits([value], [height])]
+            if not fitting:
+                message = f"{said} is right, but f there is {value.like(here)}, not {value.text}"
+                return self._verdict(False, message, "wrong_value")
+            if value.coarse and not value.within(fitting[0], _slack(fitting[0])):
+                return self._verdict(None, MORE_DIGITS)
         if lowest.result.proved:
             return self._verdict(True, f"{said} is the global minimum, proved")
         return self._verdict(

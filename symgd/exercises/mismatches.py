@@ -5,7 +5,7 @@ and at each feature, and nothing counts against an answer until it has survived 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -17,6 +17,7 @@ import numpy as np
 from symgd.arithmetic.exact import Exact, as_float, exact, is_finite, shaken
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import context, precisely, to_precise
+from symgd.assumptions import Assumption
 from symgd.exercises.features import Survey, all_breaks, breaks, survey, values_at
 from symgd.exercises.identity import difference
 from symgd.graph import ops
@@ -29,7 +30,7 @@ MOST_PIECES = 40
 MOST_FEATURES = 30
 
 _SIMPLE = [Fraction(n) for n in (1, 2, 3, 5, -1, -2, 0, 0.5, 4, 10, -5)]
-_NUDGE = 1 + Fraction(1, 2**130)  # so that no point is whole, or sits exactly on a kink
+_NUDGE = 2.0**-130
 
 Place = Sequence[Fraction]
 
@@ -45,10 +46,21 @@ class Mismatch:
 
 
 class MismatchSearch:
-    """Whether `answer` equals `truth` wherever `formula` is real and smooth."""
+    """Whether `answer` equals `truth` wherever `formula` is real and smooth.
 
-    def __init__(self, formula: Node, truth: Node, answer: Node, inputs: Sequence[Node]) -> None:
+    Only points that fit what is `assumed` of each input are looked at.
+    """
+
+    def __init__(
+        self,
+        formula: Node,
+        truth: Node,
+        answer: Node,
+        inputs: Sequence[Node],
+        assumed: Sequence[Assumption],
+    ) -> None:
         self.formula, self.truth, self.answer, self.inputs = formula, truth, answer, inputs
+        self._assumed = assumed
         self.agreements: list[Place] = []
         self.hole: Place | None = None  # a lone point where only the answer is undefined
         self._left = left = difference(answer, truth)
@@ -90,7 +102,7 @@ class MismatchSearch:
 
     def _generic_points(self) -> Iterator[Place]:
         for value in (Fraction(11, 16), Fraction(-37, 16)):
-            yield [(value + Fraction(k, 7 + 4 * k)) * _NUDGE for k in range(len(self.inputs))]
+            yield _nudged([value + Fraction(k, 7 + 4 * k) for k in range(len(self.inputs))])
 
     @cached_property
     def _survey(self) -> Survey:
@@ -106,6 +118,7 @@ class MismatchSearch:
     @np.errstate(all="ignore")
     def _chosen_from(self, cloud: Array) -> Array:
         """Those points that look wrong in floats, then one in each smooth piece, then a spread."""
+        cloud = np.array([fact.nearby(row) for fact, row in zip(self._assumed, cloud, strict=True)])
         cloud = cloud[:, np.argsort(abs(np.log(abs(cloud))).sum(axis=0), kind="stable")]
         switches = all_breaks([self.formula, self.answer])
         table = values_at([*self._roots, *switches], self.inputs)(cloud)
@@ -126,8 +139,11 @@ class MismatchSearch:
         ]
         return cloud.T[list(dict.fromkeys(np.concatenate(chosen).tolist()))]
 
+    def _fitting(self, point: Place) -> Place:
+        return [Fraction(fact.nearby(v)) for fact, v in zip(self._assumed, point, strict=True)]
+
     def _look(self, point: Place) -> Mismatch | None:
-        mp = context(self._digits)
+        mp, point = context(self._digits), self._fitting(point)
         value, truth, answer, *sides = self._evaluate(point)
         if not (mp.isfinite(value) and mp.isfinite(truth)):
             return None
@@ -181,7 +197,7 @@ class MismatchSearch:
         return precisely(Tape(self.inputs, all_breaks([self.formula])), self._digits)
 
     def _smooth_at(self, point: Place) -> bool:
-        return not any(abs(value) < 1e-35 for value in self._switches(point))
+        return not any(abs(value) < 1e-35 for value in self._switches(self._fitting(point)))
 
     def _simplified(self, found: Mismatch) -> Mismatch:
         best = found
@@ -224,8 +240,12 @@ def _relative(found: Mismatch) -> Exact:
     return gap / (gap + truth)
 
 
-def _nudged(point: Array) -> Place:
-    return [Fraction(value) * _NUDGE for value in point.tolist()]
+def _nudged(point: Iterable[Any]) -> Place:
+    """Each coordinate moved by a speck of its own, off any kink and any slice such as a = b."""
+    return [
+        Fraction(value) + Fraction(_NUDGE * math.log(3 + k) ** 1.5) * Fraction(value or 1)
+        for k, value in enumerate(point)
+    ]
 
 
 def _spread(places: Any, count: int) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 from symgd.exercises.derivatives import DerivativeQuestion
 from symgd.exercises.marking import StepsQuestion
 from symgd.exercises.minima import MinimumQuestion
-from symgd.formula import as_formula
+from symgd.exercises.partials import Partials
+from symgd.formula import as_formula, declared_names, read_source
 from symgd.report import printable, shorten, show_list, suggestion
 from symgd.rules import RULES
 
@@ -18,9 +19,9 @@ LARGEST_SHEET = 1_000_000  # bytes
 MOST_QUESTIONS = 1000
 DEEPEST_VALUE = 3  # lists and tables within one another
 
-_COMMON = ("ask", "formula", "params", "text")
+_COMMON = ("ask", "formula", "params", "assume", "text")
 _SETTINGS = {name: None for rule in RULES.values() for name in rule.defaults()}
-_OWN = {"derivative": ("wrt",), "steps": ("x0", "method", "steps"), "minimum": ("bounds",)}
+_OWN = {"derivative": ("wrt", "order"), "steps": ("x0", "method", "steps"), "minimum": ("bounds",)}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Question:
     marker: DerivativeQuestion | StepsQuestion | MinimumQuestion
     formula: str
     key: str
+    doubts: Sequence[str]  # why the question may not say what its author meant
 
 
 def read_sheet(path: str | os.PathLike[str]) -> list[Question]:
@@ -89,18 +91,24 @@ def _question(name: str, table: Any) -> Question:
     if "formula" not in table:
         raise ValueError("it has no formula")
 
-    x0, bounds, wrt = table.get("x0", {}), table.get("bounds"), table.get("wrt")
-    declared = dict.fromkeys([wrt] if isinstance(wrt, str) else wrt or ())
-    formula = as_formula(table["formula"], x0, bounds, declared, params=table.get("params"))
+    x0, bounds = table.get("x0", {}), table.get("bounds")
+    params, assume = table.get("params"), table.get("assume")
     marker: DerivativeQuestion | StepsQuestion | MinimumQuestion
-    if ask == "steps":
-        method = table.get("method", "gd")
-        marker = StepsQuestion(formula, x0, method, None, settings, table.get("steps"))
-    elif ask == "minimum":
-        marker = MinimumQuestion(formula, bounds)
+    doubts: list[str] = []  # a stored sheet must open, so these are reported and not refused
+    if ask == "derivative":
+        wrt, order = table.get("wrt"), table.get("order")
+        partials = Partials.read(table["formula"], wrt, order, params, assume, doubts=doubts)
+        formula, marker = partials.formula, DerivativeQuestion(partials)
     else:
-        marker = DerivativeQuestion(formula, wrt)
-    return Question(name, ask, marker, str(formula), marker.key)
+        declared, constants = declared_names(x0, bounds, assume), declared_names(params)
+        reading = read_source(table["formula"], declared, constants, doubts=doubts)
+        formula = as_formula(reading, params=params, assume=assume)
+        if ask == "steps":
+            method = table.get("method", "gd")
+            marker = StepsQuestion(formula, x0, method, settings, table.get("steps"))
+        else:
+            marker = MinimumQuestion(formula, bounds)
+    return Question(name, ask, marker, str(formula), marker.key, list(dict.fromkeys(doubts)))
 
 
 def _check_value(key: str, value: Any) -> None:
@@ -110,6 +118,8 @@ def _check_value(key: str, value: Any) -> None:
         raise ValueError(f"{shown} must be text in quotes")
     if key == "params" and not isinstance(value, dict):
         raise ValueError("params must be a table, such as {a = 2}")
+    if key == "assume" and not isinstance(value, dict):
+        raise ValueError('assume must be a table, such as {n = "positive"}')
     layer = [value]
     for _ in range(DEEPEST_VALUE + 1):
         if not all(isinstance(item, str | int | float | list | dict) for item in layer):

@@ -1,7 +1,7 @@
 """The textbook methods, one exact step at a time. A rule's step is its own trace."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -57,12 +57,17 @@ def stepper(land: Landscape, method: Method) -> Step:
         step = _line_searches(land, conjugate=method.name == "cg")
     else:
         step = _rule(land, method.rule or RULES["gd"]())
+    low, high = land.formula.box(None)
 
     def checked(at: Position) -> Position:
         after = step(at)
         if not all(map(is_finite, after.x)) or not np.isfinite(floats(after.x)).all():
             raise _stuck(land, at, "the step overflows or is undefined")
-        return after
+        # An assumed sign is a bound at zero, onto which a step is projected, as in `minimize`.
+        outside = (floats(after.x) < low) | (floats(after.x) > high)
+        return replace(
+            after, x=[0 * x if out else x for x, out in zip(after.x, outside, strict=True)]
+        )
 
     return checked
 

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.assumptions import Assume
+from symgd.formula import as_formula
 from symgd.report import show_list
 from symgd.testing.claims import DECISIVE, Claim, Comparison
 from symgd.testing.failures import Failure, explain, isolate, simplify
 from symgd.testing.sampling import around, scales, scattered
-from symgd.testing.subjects import Subject, subjects
+from symgd.testing.subjects import Subject, is_code, subjects
 from symgd.variables import Bounds, Layout
 from symgd.verdict import Verdict
 
@@ -30,6 +32,7 @@ def check_gradient(
     bounds: Bounds | None = None,
     n: int | None = None,
     hessian: Any = None,
+    assume: Assume | None = None,
 ) -> Verdict:
     """Whether `gradient` is the gradient of `f`, by finite differences that know their own error.
 
@@ -47,7 +50,30 @@ def check_gradient(
     yours is -1 times the true one
     ...
     """
-    return Inspection(f, gradient, hessian, at, bounds, n).verdict()
+    if assume:
+        f = as_formula(f, at, bounds, gradient, assume=assume)
+    verdict = Inspection(f, gradient, hessian, at, bounds, n).verdict()
+    if verdict.correct and _may_be_one_matrix(f, gradient, at):
+        at = np.array(at, float)
+        whole = [lambda v, code=code: code(v.reshape(at.shape)) for code in (f, gradient)]
+        if Inspection(whole[0], whole[1], None, at.ravel(), None, None).verdict().correct is False:
+            raise ValueError(
+                "at may be a point in each row, or one matrix, at which the gradient is wrong; "
+                "give one point at a time, or at.ravel() with functions that reshape it"
+            )
+    return verdict
+
+
+def _may_be_one_matrix(f: Any, gradient: Any, at: Any) -> bool:
+    """Whether the user's code takes all of `at` as one point too."""
+    if not (is_code(f) and is_code(gradient) and np.ndim(at) > 1):
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            value, slopes = (code(np.array(at, float)) for code in (f, gradient))
+        return bool(np.size(value) == 1 and np.size(slopes) == np.size(at))
+    except Exception:
+        return False
 
 
 class Inspection:

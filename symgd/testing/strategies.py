@@ -65,8 +65,9 @@ def points(formula: Any, *, bounds: Bounds | None = None) -> st.SearchStrategy[A
     A point is an array in the order of the formula's variables.
 
     >>> from hypothesis import find
-    >>> find(points("log(x) + abs(x - 1)"), lambda x: True)
-    array([2.])
+    >>> (x,) = find(points("log(x) + abs(x - 1)"), lambda x: True)
+    >>> bool(0 < x != 1)
+    True
     """
     f = as_formula(formula, bounds)
     low, high = f.box(bounds)

@@ -42,7 +42,9 @@ class Subject:
         if hasattr(result, "toarray"):  # a sparse Hessian
             result = result.toarray()
         try:
-            values = np.asarray(result)
+            values = np.asarray(
+                np.ma.filled(result * 1.0, np.nan) if np.ma.isMA(result) else result
+            )
             numbers = values.astype(complex) if result is not None else None
         except (TypeError, ValueError):
             numbers = None
@@ -80,7 +82,7 @@ def subjects(
         raise ValueError(f"n is the number of variables, so it cannot be {n!r}")
     first = at[0] if isinstance(at, list | tuple) and at else None
     named = (first if isinstance(first, Mapping) else at, bounds, gradient)
-    if _is_code(f):
+    if is_code(f):
         formula, layout = None, _layout(gradient, named, n)
         chain = [Subject("f", (), f)]
     else:
@@ -98,13 +100,13 @@ def subjects(
     return layout, formula.box(bounds) if formula else layout.bounds(bounds), chain
 
 
-def _is_code(thing: Any) -> bool:
+def is_code(thing: Any) -> bool:
     return callable(thing) and not isinstance(thing, Formula) and not hasattr(thing, "free_symbols")
 
 
 def _derivative(role: str, given: Any, formula: Formula | None, layout: Layout) -> Subject:
     shape = (layout.size,) * (1 if role == "gradient" else 2)
-    if _is_code(given):
+    if is_code(given):
         return Subject(role, shape, given)
     if given is None:
         if formula is None:
@@ -162,7 +164,7 @@ def _in_order(given: Mapping[Any, Any], layout: Layout) -> list[Any]:
 def _layout(gradient: Any, named: Sequence[Any], n: int | None) -> Layout:
     """The variables of a Python function, from whatever else tells them."""
     names, size = declared_names(*named), n or _size(*named[:2])
-    if gradient is not None and not _is_code(gradient):
+    if gradient is not None and not is_code(gradient):
         entries = _entries(gradient)
         sources = [entry for entry in entries if not isinstance(entry, int | float | np.number)]
         roots: list[Node] = [as_formula(source, *named).written for source in sources]

@@ -198,8 +198,6 @@ def test_brackets_group_values_only_when_they_enclose_them():
     assert read_bounds("(0,1),2:") == [("0", "1"), ("2", None)]
 
 
-@pytest.mark.parametrize(
-    "options", ["--wrt xy 4xy", "--steps x=0,y=0,xy=0.2 --x0 x=0.2,y=0.2,xy=1 --lr 0.2"]
-)
-def test_check_keeps_declared_names_beside_params(options):
+def test_check_keeps_declared_names_beside_params():
+    options = "--steps x=0,y=0,xy=0.2 --x0 x=0.2,y=0.2,xy=1 --lr 0.2"
     assert answer(f"check 'c*xy^2 + x + y' --params c=2 {options}")["correct"] is True

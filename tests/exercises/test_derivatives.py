@@ -68,7 +68,7 @@ RIGHT = pairs("""
     sqrt(x - y - 1000) ; 1/sqrt(4x - 4y - 4000)
     ln(x-100) + ln(y+300) + ln(-z-5) ; e^(-ln(x-100))
     7 ; 0
-    y^2 ; 0
+    f(x, y) = y^2 ; 0
     x^2 ; f'(x) = 2x
     x^2 ; dy/dx = x + x
     x^2 ; \\frac{dy}{dx} = 2x
@@ -309,7 +309,7 @@ def random_text(rng, depth):
 
 def check_own_derivative(seed):
     """The derivative as printed is never refused, and is never accepted with a term added."""
-    text = random_text(random.Random(seed), 3)
+    text = "f(x) = " + random_text(random.Random(seed), 3)
     try:
         printed = derive(text, "x").to_dict()["gradient"]["x"]
         right = check_derivative(text, printed, "x")

@@ -69,7 +69,7 @@ def test_listing_the_start_excuses_no_wrong_step(mark):
 
 def test_a_half_named_point_is_refused_plainly():
     with pytest.raises(ValueError, match="give only x, y"):
-        check_minimum("x^2 + y^2", "(0, 0), f = 0")
+        check_minimum("x^2 + y^2", "0, y = 0")
 
 
 def test_a_long_run_is_marked_in_a_short_report():

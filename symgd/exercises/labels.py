@@ -1,0 +1,101 @@
+"""Labels that say which derivative follows: `f''(x)`, `f_xy`, `dy/dx`, `∇f`."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeAlias
+
+from symgd.reading.errors import FormulaError
+from symgd.reading.leibniz import leading_derivative
+from symgd.reading.pasted import BREAK, SPELL_GREEK, respell
+
+Partial: TypeAlias = tuple[str, ...]  # the variables to differentiate by, in turn
+
+LONGEST_LABEL = 200  # characters
+
+_MARKS = str.maketrans({"′": "'", "’": "'", "´": "'", "`": "'", '"': "''", "”": "''"})
+_NUMBERS = re.compile(r"(?<!\^)[(,](-?[0-9.]|pi\b)")  # as the arguments of a label
+_FUNCTION = re.compile(
+    r"(?P<name>[^\W\d_][^\W_]*)(?:\^?(?P<primes>'+)|\^\((?P<order>[0-9]{1,3})\))?"
+    r"(?:_(?P<by>[\w\[\],]+))?(?P<later>'*)(?:\((?P<at>.*)\))?"
+)
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a label says. It may leave the variable open, as `y'` does."""
+
+    order: int
+    by: Partial = ()
+    at_one_point: bool = False
+
+
+def read_label(text: str, variables: Collection[str]) -> Label | None:
+    """What a label says about the derivative, or None if it says nothing, as `slope` does.
+
+    >>> [read_label(text, ["t", "x"]) for text in ("f_{xt}", "g''(t)", "slope")]
+    [Label(order=2, by=('x', 't'), ...), Label(order=2, by=('t', 't'), ...), None]
+    """
+    plain = ""
+    with suppress(FormulaError):
+        plain = respell(text[:LONGEST_LABEL]).text.translate(_MARKS)
+    if names := leading_derivative(plain):
+        return Label(len(names), tuple(names))
+    if dots := re.match(r"\s*\\(d+)ot\b", text):
+        return Label(len(dots[1]))
+    plain = re.sub(rf"[\s{{}}{BREAK}]", "", plain).translate(SPELL_GREEK)
+    if found := re.match(r"[∂∇D]_(\w+)", plain):  # the function's name may follow at once
+        by = split_names(found[1], variables) or split_names(found[1][:-1], variables)
+        return Label(len(by), by) if by else Label(1)
+    if found := re.match(r"∇(\^2)?|(?i:grad(ient)?(?!_))", plain):
+        return Label(2 if found[1] else 1, at_one_point=bool(_NUMBERS.search(plain)))
+    found = _FUNCTION.fullmatch(plain)
+    return None if found is None else _function_label(found, variables)
+
+
+def _function_label(found: re.Match[str], variables: Collection[str]) -> Label | None:
+    name, at = found["name"], found["at"]
+    order = int(found["order"] or 0) + len(found["primes"] or "") + len(found["later"])
+    subscript = (found["by"] or "").replace(",", "")
+    spellings = [subscript, subscript.removeprefix("d")]
+    if not subscript and name not in variables:  # as in code: fx, dx, dfdx
+        spellings = [name[1:], name.rpartition("d")[2] * name.startswith("d")]
+    by = next(filter(None, (split_names(word, variables) for word in spellings)), ())
+    if not by and name == "f":  # a variable that the formula lacks
+        by = split_names(subscript, {*variables, *filter(str.isalpha, subscript[:2])})
+    if not by and at in variables:
+        by = (at,) * order
+    if not (by or order):
+        return None
+    by *= order if len(by) == 1 and order > 1 else 1
+    return Label(len(by) or order, by, bool(_NUMBERS.search(found[0])))
+
+
+def split_names(word: str, variables: Collection[str]) -> Partial:
+    """The variables that a word such as "xy" is made of, or none."""
+    ways: dict[int, Partial] = {0: ()}
+    for end in range(1, min(len(word), LONGEST_LABEL) + 1):
+        for start in list(ways):
+            if word[start:end] in variables:
+                ways.setdefault(end, (*ways[start], word[start:end]))
+    return ways.get(len(word), ())
+
+
+def show_partial(by: Partial, of: str = "") -> str:
+    """Leibniz's sign for a derivative.
+
+    >>> show_partial(("x",)), show_partial(("x", "x", "y"), "f")
+    ('d/dx', 'd^3f/dy dx^2')
+    """
+    return "d{}{}/{}".format(_power(len(by)), of, " ".join(f"d{n}{p}" for n, p in powers(by)))
+
+
+def powers(by: Partial) -> list[tuple[str, str]]:
+    """Each variable under Leibniz's line, where the last one taken comes first, and its power."""
+    return [(name, _power(len([*run]))) for name, run in groupby(reversed(by))]
+
+
+def _power(order: int) -> str:
+    return f"^{order}" * (order > 1)
