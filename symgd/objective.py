@@ -84,6 +84,10 @@ class Objective:
         """A bound on the rounding error of `value`."""
         return EPSILON * self._noise(x)[0]
 
+    def values(self, nodes: Sequence[Node]) -> Evaluate:
+        """The function that gives the values of some other graphs in the same variables."""
+        return self.program(nodes)
+
     def measure(self, nodes: Sequence[Node]) -> Callable[[Array], Sequence[float]]:
         """The function that gives the sizes of some parts of the graph."""
         return self.program([ops.ABS(node) for node in nodes])

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.assumptions import Assume
 from symgd.constraining import with_constraints
 from symgd.formula import Formula, Params, Source
 from symgd.graph.structure import without_constant
+from symgd.methods.audit import Audit
 from symgd.methods.automatic import Automatic
 from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.driver import Run, Step, conclude, until_converged
@@ -35,6 +37,7 @@ def minimize(
     bounds: Bounds | None = None,
     constraints: Any = (),
     params: Params | None = None,
+    assume: Assume | None = None,
     steps: int | None = None,
     max_steps: int | None = None,
     tol: float | None = None,
@@ -58,7 +61,9 @@ def minimize(
     {'x': 1.0, 'y': 2.0}
     """
     options = Options(steps, max_steps, tol, seed, history, callback, progress)
-    formula, relations = with_constraints(formula, constraints, params, x0, bounds)
+    formula, relations = with_constraints(
+        formula, constraints, x0, bounds, params=params, assume=assume
+    )
     return solve(formula, x0, choose(method, settings), bounds, options, relations)
 
 
@@ -70,6 +75,7 @@ def maximize(
     bounds: Bounds | None = None,
     constraints: Any = (),
     params: Params | None = None,
+    assume: Assume | None = None,
     **settings: Any,
 ) -> Result:
     """The twin of `minimize`, with the same options.
@@ -79,7 +85,9 @@ def maximize(
     ({'x': 5.0, 'y': 5.0}, 25.0)
     """
     options = Options.taken_from(settings)
-    formula, relations = with_constraints(formula, constraints, params, x0, bounds)
+    formula, relations = with_constraints(
+        formula, constraints, x0, bounds, params=params, assume=assume
+    )
     return solve(formula, x0, choose(method, settings), bounds, options, relations, maximizing=True)
 
 
@@ -137,6 +145,7 @@ def solve(
     if constraints and method.name not in ("auto", "global"):
         raise ValueError(f"{method.name} handles bounds but no other constraints; use method auto")
     problem, start, notes = pose(formula, x0, bounds, options, maximizing)
+    audit = Audit(problem, constraints)
     with Progress(options.steps, options.progress) as bar:
         if method.rule:
             run = options.run(formula, start, bar)
@@ -145,12 +154,14 @@ def solve(
             run = options.run(formula, start, bar)
             outcome = until_converged(problem, run, method.descent(problem, start))
         else:
-            auto = Automatic(formula, problem, constraints, options.seed)
+            auto = Automatic(formula, audit, options.seed)
             start, search = _searching(auto, method, start, x0 is None, options.tol)
             run = options.run(formula, start, bar)
             outcome = run.follow(search) or _cut_short(problem, run, bool(constraints))
             run.stay(outcome.x)
-    return replace(_result(problem, run, outcome, method, notes), constraints=constraints)
+        if run.exact and outcome.status is not Status.DIVERGED:
+            run.stay(outcome.x)
+    return _result(audit, run, outcome, method, notes)
 
 
 def pose(
@@ -204,15 +215,13 @@ def _cut_short(problem: Problem, run: Run, constrained: bool) -> Outcome:
     return Outcome(run.x, Status.STEP_LIMIT, message)
 
 
-def _result(
-    problem: Problem, run: Run, outcome: Outcome, method: Method, notes: list[str]
-) -> Result:
+def _result(audit: Audit, run: Run, outcome: Outcome, method: Method, notes: list[str]) -> Result:
+    problem, outcome = audit.problem, audit.checked(outcome)
     formula, x, sign = run.formula, outcome.x.copy(), -1 if problem.maximizing else 1
     value, slope = problem.objective.slope(x)
     if problem.objective.root is not formula.root:
         value = formula.objective.value(x)
     bound = None if outcome.bound is None else sign * outcome.bound
-    multipliers = outcome.multipliers or problem.bound_multipliers(x, slope)
     return Result(
         formula=formula,
         x=x,
@@ -227,7 +236,8 @@ def _result(
         bounds=(problem.low, problem.high),
         settings=method.settings,
         maximizing=problem.maximizing,
-        multipliers=multipliers if outcome.status is Status.CONVERGED else {},
+        constraints=audit.constraints,
+        multipliers=audit.multipliers(outcome),
         proved=outcome.proved,
         lower_bound=None if problem.maximizing else bound,
         upper_bound=bound if problem.maximizing else None,

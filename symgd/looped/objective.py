@@ -18,7 +18,7 @@ from symgd.looped.elements import leaves
 from symgd.looped.loop import Loop, Values
 from symgd.looped.squares import SquareSum, table_sum
 from symgd.looped.table import MOST_PARAMETERS
-from symgd.objective import Objective
+from symgd.objective import Evaluate, Objective
 from symgd.variables import Layout
 
 LONGEST_FLAT = 200_000  # nodes
@@ -174,6 +174,10 @@ class LoopedObjective(Objective):
             ]
 
         return sizes
+
+    def values(self, nodes: Sequence[Node]) -> Evaluate:
+        parts = [self.afresh(node) for node in nodes]
+        return lambda x: [part.value(x) for part in parts]
 
     def jacobian(self, nodes: Sequence[Node]) -> Callable[[Array], tuple[Array, Array]]:
         parts = [self.like(node) for node in nodes]

@@ -7,12 +7,13 @@ from itertools import islice
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
+from symgd.methods.audit import Audit
 from symgd.methods.constrained import constrained
-from symgd.methods.problem import DENSE, Outcome, Problem, Search, unit_for
+from symgd.methods.problem import DENSE, Outcome, Search, unit_for
 from symgd.methods.proving import Prover
 from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, random_points
-from symgd.result import Constraint, Status
+from symgd.result import Status
 
 GAP = 1e-8
 _BOXES_FOR_AUTO, _VARIABLES_FOR_AUTO = 20_000, 10
@@ -47,19 +48,18 @@ class Automatic:
     def __init__(
         self,
         formula: Formula,
-        problem: Problem,
-        constraints: Sequence[Constraint],
+        audit: Audit,
         seed: int | None,
     ) -> None:
-        self.formula, self.problem, self.constraints, self.seed = (
-            formula,
-            problem,
-            constraints,
-            seed,
-        )
-        self.prover = Prover(formula, problem, constraints)
+        self.formula, self.audit, self.seed = formula, audit, seed
+        self.problem, self.constraints = audit.problem, audit.constraints
+        self.prover = Prover(formula, self.problem, self.constraints)
 
     def local(self, x: Array) -> Search:
+        """The search from x. Its end is audited, so that no false claim outranks a true one."""
+        return self.audit.checked((yield from self._local(x)))
+
+    def _local(self, x: Array) -> Search:
         problem, small = replace(self.problem, unit=unit_for(x)), len(x) <= DENSE
         if self.constraints:
             spare = islice(random_points(problem.low, problem.high, self.seed), 8 * small)
@@ -105,8 +105,8 @@ class Automatic:
     def _rank(self, outcome: Outcome) -> tuple[int, float]:
         """Lowest first. A minimum that was reached beats an equal value that was not."""
         value = self._value(outcome)
-        if outcome.status is Status.INFEASIBLE or math.isnan(value):
-            return 3, 0
+        if outcome.status is Status.INFEASIBLE or math.isnan(value) or self.audit.missed(outcome.x):
+            return 3, outcome.status is not Status.INFEASIBLE
         if outcome.status is not Status.CONVERGED:
             value += 1e-9 * abs(value) + 1e-300
         return (0 if outcome.status is Status.UNBOUNDED else 1 if outcome.proved else 2), value

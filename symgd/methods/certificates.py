@@ -77,10 +77,11 @@ def _even_powers(root: Node, inputs: Sequence[Node], x: list[float]) -> tuple[fl
         )
         if not all(a <= TOLERANCE * b for a, b in zip(here, beside, strict=True)):
             return None
-    kind = (
-        "even powers" if all(term.op in (POW, MUL) for term in parts) else "terms, never negative,"
-    )
-    return least, f"a sum of {kind} that reaches zero"
+    if not parts:
+        return least, "constant"
+    powers = all(term.op is POW or (term.op is MUL and len({*term.args}) == 1) for term in parts)
+    reason = f"a sum of {'even powers' if powers else 'terms, never negative,'} that reaches zero"
+    return least, f"a constant plus {reason}" if least else reason
 
 
 def _terms(root: Node) -> tuple[Node, list[Node]] | None:

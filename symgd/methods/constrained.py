@@ -6,7 +6,6 @@ problem, and the unconstrained verdict serves for both.
 """
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -84,17 +83,16 @@ def _slsqp(limits: Limits, x: Array) -> list[Array]:
         return {"type": kind, "fun": room, "jac": slopes}
 
     kinds = {"eq": limits.equal, "ineq": ~limits.equal}
-    with warnings.catch_warnings(action="ignore"):
-        found = minimize(
-            objective,
-            x / size,
-            jac=True,
-            method="SLSQP",
-            bounds=Bounds(problem.low / size, problem.high / size),
-            constraints=[group(kind, rows) for kind, rows in kinds.items() if rows.any()],
-            callback=lambda z: iterates.append(problem.clip(z * size)),
-            options={"ftol": 1e-14, "maxiter": 300},
-        )
+    found = minimize(
+        objective,
+        x / size,
+        jac=True,
+        method="SLSQP",
+        bounds=Bounds(problem.low / size, problem.high / size),
+        constraints=[group(kind, rows) for kind, rows in kinds.items() if rows.any()],
+        callback=lambda z: iterates.append(problem.clip(z * size)),
+        options={"ftol": 1e-14, "maxiter": 300},
+    )
     end = problem.clip(found.x * size)
     usable = problem.distance(x, end - x) < _RUNAWAY and limits.violation(end) < TOUCHING
     if not (usable and math.isfinite(problem.objective.value(end))):
@@ -171,15 +169,9 @@ def _method_of_multipliers(limits: Limits, x: Array, start: Array) -> Search:
 def _solved(limits: Limits, x: Array, multipliers: Array) -> Outcome:
     problem = limits.problem
     x = tidy(problem, limits.restored(x), limits.violation)
-    slope = problem.objective.slope(x)[1] + multipliers @ np.nan_to_num(limits.evaluate(x)[1])
-    # An equality's multiplier is the rate at which the best value grows with its right side.
-    signed = multipliers * np.where(limits.equal & (not problem.maximizing), -1, 1)
-    rows = zip(limits.constraints, signed.tolist(), limits.touching(x, FEASIBLE), strict=True)
-    found = {constraint.text: multiplier for constraint, multiplier, active in rows if active}
     message = problem.say(
         "a local minimum: the constraints hold to {miss:.2g}, their multipliers balance the slope, "
         "and no feasible way down was found",
         miss=limits.misses(x).max(),
     )
-    found |= problem.bound_multipliers(x, slope)
-    return Outcome(x, Status.CONVERGED, message, multipliers=found)
+    return Outcome(x, Status.CONVERGED, message, multipliers=multipliers)

@@ -140,11 +140,7 @@ def until_converged(problem: Problem, run: Run, iterates: Iterator[Array]) -> Ou
             outcome, threshold = judge(problem, x), move / 10
             if outcome.status in _AT_REST:
                 return outcome
-    ended = bool(run.left)
-    outcome = conclude(problem, run, run.x if run.exact else best, ended)
-    if outcome.status in _AT_REST:
-        run.stay(run.x)
-    return outcome
+    return conclude(problem, run, run.x if run.exact else best, stuck=bool(run.left))
 
 
 def conclude(problem: Problem, run: Run, x: Array, stuck: bool = False) -> Outcome:

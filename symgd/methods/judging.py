@@ -17,7 +17,9 @@ def judge(problem: Problem, x: Array) -> Outcome:
     A point that is still on a slope gets `step_limit`, for the caller to explain.
     """
     value, slope = problem.objective.slope(x)
-    if _lower_at(problem, x, value, -100 * np.sign(slope) * problem.allowance(x)):
+    step = -100 * np.sign(slope) * problem.allowance(x)
+    # Beside a maximum f is lower too, but by more than the slope accounts for.
+    if _lower_at(problem, x, value, step, most=-2 * float(slope @ step)):
         return _on_slope(problem, x, slope)  # seen without building the Hessian
     shape = survey(problem, x)
     if outcome := in_bowl(problem, shape):
@@ -57,9 +59,9 @@ def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = Fa
     return fall > problem.objective.noise(shape.x) or not shape.flat
 
 
-def _lower_at(problem: Problem, x: Array, value: float, step: Array) -> bool:
+def _lower_at(problem: Problem, x: Array, value: float, step: Array, most: float = np.inf) -> bool:
     trial = problem.clip(x + step)
-    lower = problem.objective.value(trial) < value - 1e-10 * abs(value)
+    lower = most >= value - problem.objective.value(trial) > 1e-10 * abs(value)
     return lower and not problem.negligible(x, trial - x)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from symgd.arithmetic.floats import Array
 from symgd.objective import Objective
-from symgd.report import show_number
 from symgd.result import Status
 from symgd.variables import Layout
 
@@ -72,14 +71,6 @@ class Problem:
         pressed = ((x <= self.low) & (slope > 0)) | ((x >= self.high) & (slope < 0))
         return np.asarray(pressed | (self.low == self.high))
 
-    def bound_multipliers(self, x: Array, slope: Array) -> dict[str, float]:
-        """How hard the slope presses on each bound that x sits on, for the first DENSE of them."""
-        found = {}
-        for k in np.flatnonzero((x <= self.low) | (x >= self.high))[:DENSE].tolist():
-            relation = ">=" if x[k] <= self.low[k] else "<="
-            found[f"{self.layout.name(k)} {relation} {show_number(x[k])}"] = abs(float(slope[k]))
-        return found
-
     def say(self, template: str, **values: Any) -> str:
         """A message that is written for minimizing, turned round if need be."""
         if self.maximizing:
@@ -103,7 +94,7 @@ class Outcome:
     status: Status
     message: str
     method: str = ""
-    multipliers: dict[str, float] = field(default_factory=dict)
+    multipliers: Array | None = None  # of each constraint's excess, in the Lagrangian
     proved: bool = False
     bound: float | None = None  # no point is lower
     minimizers: Sequence[Array] = ()

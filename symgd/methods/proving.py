@@ -103,7 +103,7 @@ class Prover:
             Status.CONVERGED,
             problem.say(message, gap=gap, boxes=found.boxes),
             "global",
-            outcome.multipliers if outcome else {},
+            outcome.multipliers if outcome else None,
             proved=True,
             bound=found.lower_bound,
             minimizers=found.minimizers,

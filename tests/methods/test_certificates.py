@@ -11,6 +11,7 @@ from symgd.methods.certificates import cheap_lower_bound, lower_well
 from symgd.reading.text import read_formula
 
 POWERS = "a sum of even powers that reaches zero"
+RAISED = "a constant plus "
 QUADRATIC = "a convex quadratic"
 POLYNOMIAL = "a polynomial in one variable"
 
@@ -25,10 +26,10 @@ def problem(text, *x):
     ("text", "x", "least", "reason"),
     [
         ("100(y - x^2)^2 + (1 - x)^2", (1, 1 + 1e-9), 0, POWERS),
-        ("(x - 3)^4/7 + 0.1", (3.001,), Fraction(1, 10), POWERS),
-        ("2 - (-pi)*(sin(x)^2 + y*y)", (0, 0), 2, POWERS),
+        ("(x - 3)^4/7 + 0.1", (3.001,), Fraction(1, 10), RAISED + POWERS),
+        ("2 - (-pi)*(sin(x)^2 + y*y)", (0, 0), 2, RAISED + POWERS),
         ("1e-12*(x^2 - 2)^2", (2**0.5,), 0, POWERS),
-        ("abs(x - 1) + 2", (1,), 2, "a sum of terms, never negative, that reaches zero"),
+        ("abs(x - 1) + 2", (1,), 2, RAISED + "a sum of terms, never negative, that reaches zero"),
         ("x^2 + x*y + y^2 - x", (2 / 3, -1 / 3), Fraction(-1, 3), QUADRATIC),
         ("(x - 1)^2 + (x - 2)^2", (1.5,), Fraction(1, 2), QUADRATIC),
         ("x^2 - 2x*y + y^2 + x - y", (0, 0.5), Fraction(-1, 4), QUADRATIC),

@@ -1,0 +1,202 @@
+"""The audit: each claim about an end point, checked afresh against the problem as written."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from symgd.arithmetic.floats import EPSILON, Array
+from symgd.arithmetic.intervals import enclosure
+from symgd.graph import ops
+from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
+from symgd.graph.structure import terms
+from symgd.graph.sums import MOST_TERMS, indices
+from symgd.methods.feasibility import Limits
+from symgd.methods.problem import DENSE, Outcome, Problem
+from symgd.methods.softening import is_smooth
+from symgd.objective import Evaluate
+from symgd.report import shorten, show_list, show_number
+from symgd.result import Constraint, Status
+
+HELD = 1e-7  # the share of the size of its terms by which a constraint may be missed
+BALANCED = 1e-4  # the share of the gradient that multipliers may leave over
+_RADII = (1e-3, 1e-6, 1e-9)  # relative, at which a gradient that is left over is followed
+_AMPLIFIED = 16  # times a step the size of rounding, so that floats can take it
+_CLAIM_FEASIBLE = (Status.CONVERGED, Status.UNBOUNDED, Status.NOT_ATTAINED, Status.STALLED)
+
+
+class Audit:
+    def __init__(self, problem: Problem, constraints: Sequence[Constraint] = ()) -> None:
+        self.problem, self.constraints = problem, constraints
+
+    def checked(self, outcome: Outcome) -> Outcome:
+        """The outcome, with any claim that does not hold withdrawn."""
+        problem, x, status = self.problem, outcome.x, outcome.status
+        missed = self.missed(x)
+        if missed and status in _CLAIM_FEASIBLE:
+            return _withdrawn(outcome, f"the search ended where it misses {show_list(missed)}")
+        if status is Status.INFEASIBLE and not missed and math.isfinite(problem.objective.value(x)):
+            return _withdrawn(outcome, "the search ended here, and the constraints hold")
+        if status is Status.UNBOUNDED and self._is_bounded:
+            return _withdrawn(outcome, problem.say("f is bounded, but no minimum was reached"))
+        if status is not Status.CONVERGED:
+            return outcome
+        if not math.isfinite(problem.objective.value(x)):
+            return _withdrawn(outcome, "the search ended where f is not finite")
+        return outcome if outcome.multipliers is None else self._with_true_multipliers(outcome)
+
+    def missed(self, x: Array) -> list[str]:
+        """Each constraint that does not hold, and by how much.
+
+        A miss is measured against the constraint's own terms. Its gradient may be huge, as at a
+        pole, so it can only tighten the test, where all the terms may vanish together.
+        """
+        if not self.constraints:
+            return []
+        limits = self._limits
+        misses, sizes = limits.misses(x), np.nan_to_num(self._sizes(x), posinf=0)
+        sizes = np.maximum(sizes, np.minimum(limits.scales(x), 1) * self._homogeneous)
+        rows = zip(self.constraints, misses, misses <= HELD * sizes, strict=True)
+        return [f"{shorten(c.text, 80)} by {miss:.3g}" for c, miss, holds in rows if not holds]
+
+    def multipliers(self, outcome: Outcome) -> dict[str, float]:
+        """Those of the constraints and bounds that a checked minimum touches, where they exist."""
+        problem, x, weights = self.problem, outcome.x, outcome.multipliers
+        if outcome.status is not Status.CONVERGED or not (problem.bounded or self.constraints):
+            return {}
+        found: dict[str, float] = {}
+        if weights is not None:
+            # For an equality, it is the rate at which the best value grows with the right side.
+            signed = weights * np.where(self._limits.equal & (not problem.maximizing), -1, 1)
+            for k in np.flatnonzero(self._limits.touching(x, HELD)).tolist():
+                text = self.constraints[k].text
+                found[text] = found.get(text, 0.0) + float(signed[k])
+        elif self.constraints and self._limits.touching(x, HELD).any():
+            return {}
+        pressure = self._pressure(x, weights)
+        for k in np.flatnonzero((x <= problem.low) | (x >= problem.high))[:DENSE].tolist():
+            lower = x[k] <= problem.low[k] and (pressure[k] >= 0 or x[k] < problem.high[k])
+            text = f"{problem.layout.name(k)} {'>=' if lower else '<='} {show_number(x[k])}"
+            if math.isfinite(push := float(pressure[k] if lower else -pressure[k])):
+                found[text] = found.get(text, 0.0) + max(push, 0.0)
+        return found
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits(self.problem, self.constraints)
+
+    @cached_property
+    def _sizes(self) -> Evaluate:
+        return self.problem.objective.values([_size_of_terms(c.excess) for c in self.constraints])
+
+    @cached_property
+    def _homogeneous(self) -> Array:
+        """Which constraints have no constant term."""
+        constants = ([t for _, t in terms(c.excess) if t.constant] for c in self.constraints)
+        return np.array([all(term is ZERO for term in found) for found in constants])
+
+    @cached_property
+    def _is_bounded(self) -> bool:
+        """Whether intervals give the objective a floor."""
+        problem = self.problem
+        (root,) = rewrite([problem.objective.root], _sum_as_product)
+        elements = {node for node in walk([root]) if node.op is ops.ELEMENT}
+        leaves = [n for n in walk([root], elements) if n in elements or n.op is SYMBOL]
+        ends = np.array([self._range(leaf) for leaf in leaves]).reshape(-1, 2, 1)
+        (heights,) = enclosure([root], leaves)(ends[:, 0], ends[:, 1])
+        return bool(heights.low[0] > -math.inf)
+
+    def _range(self, leaf: Node) -> tuple[float, float]:
+        problem, name = self.problem, (leaf if leaf.op is SYMBOL else leaf.args[0]).data
+        if (data := getattr(problem.objective, "arrays", {}).get(name)) is not None:
+            return data.min(), data.max()
+        if not problem.layout.holds(name):  # the index of a sum
+            return -MOST_TERMS, MOST_TERMS
+        place = problem.layout.place(name)
+        return np.min(problem.low[place]), np.max(problem.high[place])
+
+    def _pressure(self, x: Array, weights: Array | None) -> Array:
+        """The gradient of the Lagrangian."""
+        gradient = self.problem.objective.slope(x)[1]
+        return gradient if weights is None else gradient + self._pull(x, weights)
+
+    def _pull(self, x: Array, weights: Array) -> Array:
+        used = weights != 0
+        return np.asarray(weights[used] @ self._limits.evaluate(x)[1][used])
+
+    def _with_true_multipliers(self, outcome: Outcome) -> Outcome:
+        problem, x, weights = self.problem, outcome.x, outcome.multipliers
+        assert weights is not None
+        size, pressure = problem.size(x), self._pressure(x, weights)
+        gradient = problem.objective.slope(x)[1]
+        left = np.where(problem.held(x, pressure), 0.0, pressure)
+        # Where no constraint presses, the gradient is measured against its change close by.
+        bend = np.abs(np.nan_to_num(problem.objective.hessp(x, problem.allowance(x)), posinf=0))
+        room = (
+            BALANCED * np.nan_to_num(np.abs(gradient) * size, posinf=0).max() + (bend * size).max()
+        )
+        balanced = bool((np.abs(left) * size <= room).all())
+        if not balanced and not outcome.proved and (y := self._lower_nearby(x, left)) is not None:
+            where = problem.layout.show(y, 4)
+            return _withdrawn(outcome, problem.say("f is lower at {y}, which is feasible", y=where))
+        roots = [problem.objective.root, *(c.excess for c in self.constraints)]
+        at_kink = not balanced and np.isfinite(left).all() and not all(map(is_smooth, roots))
+        if (balanced or at_kink) and self._is_regular(x, weights):
+            return outcome
+        why = (
+            "no multipliers exist here, as a gradient is infinite or the constraints are degenerate"
+        )
+        if outcome.proved:
+            return replace(outcome, multipliers=None, notes=[*outcome.notes, why])
+        message = problem.say("a local minimum: no feasible way down was found; ") + why
+        return replace(outcome, multipliers=None, message=message)
+
+    def _is_regular(self, x: Array, weights: Array) -> bool:
+        """Whether the constraints pull the same wherever they are met as well as at x.
+
+        At x^2 <= 0 they do not: the nearer x is to 0, the larger the multiplier that it needs.
+        """
+        values, slopes = self._limits.evaluate(x)
+        used, size = weights != 0, self.problem.size(x)
+        doubt = np.sign(weights) * (np.abs(values) + EPSILON * np.array(self._sizes(x)))
+        if not used.any() or not np.isfinite([*doubt[used], *slopes[used].ravel()]).all():
+            return not used.any()
+        step = size * np.linalg.lstsq(slopes[used] * size, doubt[used], rcond=0)[0]
+        pull = self._pull(x, weights)
+        change = self._pull(self.problem.clip(x + _AMPLIFIED * step), weights) - pull
+        return not (np.abs(change) * size).max() > (np.abs(pull) * size).max()
+
+    def _lower_nearby(self, x: Array, left: Array) -> Array | None:
+        """A feasible point that is lower, down the gradient that the multipliers leave over."""
+        problem, size = self.problem, self.problem.size(x)
+        way = -np.nan_to_num(left * size)
+        if not way.any():
+            return None
+        level = problem.objective.value(x)
+        level -= max(16 * problem.objective.noise(x), 1e-12 * abs(level))
+        for radius in _RADII:
+            y = self._limits.restored(problem.clip(x + radius * size * (way / np.abs(way).max())))
+            as_feasible = self._limits.violation(y) <= max(self._limits.violation(x), 4 * EPSILON)
+            if problem.objective.value(y) < level and as_feasible and not self.missed(y):
+                return y
+        return None
+
+
+def _withdrawn(outcome: Outcome, reason: str) -> Outcome:
+    message = f"{reason}; try another start, or add bounds"
+    return Outcome(outcome.x, Status.STALLED, message, outcome.method)
+
+
+def _size_of_terms(root: Node) -> Node:
+    def size(term: Node) -> Node:
+        inside_sum = term.op is ops.SUM
+        return ops.SUM(_size_of_terms(term.args[0]), *term.args[1:]) if inside_sum else abs(term)
+
+    return sum((abs(weight) * size(term) for weight, term in terms(root)), ZERO)
+
+
+def _sum_as_product(node: Node, args: tuple[Node, ...]) -> Node:
+    """For intervals, each term of a sum is anywhere in the range of all of them."""
+    return len(indices(node)) * args[0] if node.op is ops.SUM else rebuild(node, args)
