@@ -1,7 +1,8 @@
-"""Second tries at values that floats gave as inf or NaN: in longer floats, then in mpmath."""
+"""Second tries at values that floats gave as inf or NaN: with a wide exponent, then in mpmath."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +10,19 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
 from symgd.arithmetic.limits import rescue
-from symgd.graph.nodes import Node
+from symgd.arithmetic.wide import Wide, narrow, on_wide, widen
+from symgd.graph.nodes import DIV, LOG, ZERO, Node, rebuild, rewrite, symbol
 from symgd.graph.structure import outside_domain
 from symgd.graph.tape import Tape
 
-_MOST_ROWS = 64  # of one stretch of a sum that are worth mpmath's time
-_NEAR_ZERO, _NEARER_ZERO = 1e-150, 1e-300
+# A point at which nearly a whole stretch of a sum needs mpmath would cost seconds for each stretch.
+MOST_ROWS = 8000
+_NEAR_AND_NEARER = np.array([[-(2.0**14)], [-(2.0**15)]])  # powers of 2; even x^0.002 vanishes
+_STEADY, _VANISHING = 1e-6, 1e-3  # from near to nearer: a limit's change, and what is left of a 0
+_TOO_MANY = (
+    f"a sum is left as NaN: over {MOST_ROWS:,} of its terms are 0/0 or overflow at this point, too "
+    "many to work out in high precision; move off the point, or write the terms in another form"
+)
 
 
 class Rescue:
@@ -28,7 +36,28 @@ class Rescue:
     def point(self, inputs: list[float], values: list[float]) -> list[float]:
         if math.isnan(values[0]) and self._is_outside(inputs)[0]:
             return [math.nan] * len(values)
-        return values if any(map(math.isnan, inputs)) else rescue(self.tape, inputs, self.movable)
+        if any(map(math.isnan, inputs)):
+            return values
+        if self._zeros_as_data:
+            found, good = self._zeros_as_data._in_wide_floats([*inputs, np.zeros(1)], 1)
+            if good[0]:
+                return list(map(float, found[:, 0]))
+        return rescue(self.tape, inputs, self.movable)
+
+    @cached_property
+    def _zeros_as_data(self) -> "Rescue | None":
+        """A short sum is written out, with its data as numbers. This has its zeros as an input."""
+        zero, inputs = symbol("#zero"), self.tape.inputs
+
+        def freed(node: Node, args: tuple[Node, ...]) -> Node:
+            if node.op in (DIV, LOG):
+                args = tuple(zero if arg is ZERO else arg for arg in args)
+            return rebuild(node, args)
+
+        if not any(node.op in (DIV, LOG) and ZERO in node.args for node in self.tape.nodes):
+            return None
+        outputs = rewrite(self.tape.outputs, freed, {node: node for node in inputs})
+        return Rescue([*inputs, zero], outputs, self.movable)
 
     def rows(self, inputs: list[Any], values: Array, overflowed: Any, summed: bool) -> None:
         """Mend `values` (outputs by rows) in place. If `summed`, one bad row spoils them all."""
@@ -37,41 +66,68 @@ class Rescue:
         if summed and undefined.any():
             return
         rows = np.flatnonzero((overflowed | ~np.isfinite(values).all(axis=0)) & ~undefined)
-        for attempt in (self._in_long_floats, self._beside_zeros):
-            if len(rows):
-                found, good = attempt([v[rows] if np.ndim(v) else v for v in inputs], len(rows))
-                good &= attempt == self._in_long_floats or np.isfinite(values[0, rows])
-                values[:, rows[good]] = found[:, good]
-                rows = rows[~good]
-        for row in rows[: _MOST_ROWS if summed else None]:
-            at = [float(value[row]) if np.ndim(value) else float(value) for value in inputs]
-            values[:, row] = self.point(at, values[:, row].tolist())
-            if summed and not np.isfinite(values[:, row]).all():
-                return
+        if not len(rows):
+            return
+        inputs = [value[rows] if np.ndim(value) else value for value in inputs]
+        found, good = self._in_wide_floats(inputs, len(rows))
+        if not good.all():
+            found[:, ~good] = values[:, rows[~good]]
+            self._in_mpmath(inputs, found, ~good, overflowed[rows], summed)
+        values[:, rows] = found
+
+    @np.errstate(all="ignore")
+    def _in_wide_floats(self, inputs: list[Any], count: int) -> tuple[Array, Any]:
+        """The outputs, and the rows on which they hold.
+
+        A slope that a zero in the data leaves undefined is its limit: (x/c)^b has slopes at x = 0.
+        """
+        given = list(map(widen, inputs))
+        found, finite = self._table(given, (count,))
+        good, known = finite.all(axis=0), finite[:-1]
+        zeros = [k for k, v in enumerate(inputs) if k >= self.movable and np.ndim(v) and 0 in v]
+        if good.all() or not zeros:
+            return found, good
+        for k in zeros:
+            zero = inputs[k] == 0
+            given[k] = widen(inputs[k] + zero, zero * _NEAR_AND_NEARER)
+        beside, finite = self._table(given, (2, count))
+        near, nearer = beside.swapaxes(0, 1)
+        vanishing = np.abs(nearer) < _VANISHING * np.abs(near)
+        found = np.where(known, found, np.where(vanishing, 0, nearer))
+        # What is known at the zero must be the limit too, or the formula jumps there.
+        steady = np.isfinite(found) & (np.abs(near - found) <= _STEADY * np.abs(found))
+        settled = (steady | (vanishing & (found == 0))).all(axis=0)
+        return found, good | (known[0] & finite.all(axis=(0, 1)) & settled)
+
+    def _table(self, inputs: list[Wide], shape: tuple[int, ...]) -> tuple[Array, Any]:
+        """The outputs as floats; and where they, then the witness of overflow, were finite."""
+        results = self._wide(inputs)
+        table = Wide(*np.empty((2, len(results), *shape)))
+        for k, result in enumerate(results):
+            table.mantissa[k], table.exponent[k] = result
+        return narrow(table)[:-1], np.isfinite(table.mantissa)
 
     @cached_property
-    def _with_witness(self) -> Any:
-        inputs, outputs = self.tape.inputs, self.tape.outputs
-        return on_arrays(Tape(inputs, outputs, watched=True))
+    def _wide(self) -> Callable[[Sequence[Wide]], list[Wide]]:
+        return on_wide(Tape(self.tape.inputs, self.tape.outputs, watched=True))
 
-    def _in_long_floats(self, inputs: list[Any], count: int) -> tuple[Any, Any]:
-        """The outputs, and the rows on which they hold. On x86 the range reaches 1e4932."""
-        try:
-            results = self._with_witness([np.asarray(value, np.longdouble) for value in inputs])
-        except TypeError:  # SciPy's functions take no long floats
-            results = self._with_witness(inputs)
-        table = np.array([np.broadcast_to(result, count) for result in results], np.longdouble)
-        return table[:-1], np.isfinite(table).all(axis=0)
-
-    def _beside_zeros(self, inputs: list[Any], count: int) -> tuple[Any, Any]:
-        """The limits as the zeros in data are approached: (x/c)^b has slopes at x = 0."""
-        variables, data = inputs[: self.movable], inputs[self.movable :]
-        (near, good), (nearer, also_good) = (
-            self._in_long_floats(
-                variables + [np.where(v == 0, tiny, v) if np.ndim(v) else v for v in data], count
-            )
-            for tiny in (_NEAR_ZERO, _NEARER_ZERO)
-        )
-        vanishing = np.abs(nearer) < 1e-3 * np.abs(near)
-        steady = np.abs(nearer - near) <= 1e-6 * np.abs(nearer)
-        return np.where(vanishing, 0, nearer), good & also_good & (vanishing | steady).all(axis=0)
+    def _in_mpmath(
+        self, inputs: list[Any], values: Array, waiting: Any, overflowed: Any, summed: bool
+    ) -> None:
+        """Mend the `waiting` rows one by one. Equal rows, such as replicates, count once."""
+        points = np.array([np.broadcast_to(value, waiting.shape) for value in inputs], float)
+        doubtful = overflowed | ~np.isfinite(values)
+        kinds = np.unique(points, axis=1, return_inverse=True)[1].ravel()
+        too_many = summed and len(np.unique(kinds[waiting])) > MOST_ROWS
+        while waiting.any():
+            row = waiting.argmax()
+            mended = np.array(self.point(points[:, row].tolist(), values[:, row].tolist()))
+            alike = kinds == kinds[row]
+            values[:, alike], waiting[alike] = mended[:, None], False
+            if summed and not np.isfinite(mended).all():  # no other row can save those sums
+                doubtful[~np.isfinite(mended)] = False
+                waiting &= doubtful.any(axis=0) & math.isfinite(mended[0])
+            if too_many and waiting.any():
+                values[doubtful & waiting] = np.nan
+                warnings.warn(_TOO_MANY, stacklevel=1)
+                return
