@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -40,10 +41,11 @@ class Switch:
         """The native code to use for work that would cost this much interpreted, if any."""
         self._left -= cost
         if self._left < 0 and self.compiled is None:
-            try:
-                self.compiled = self._build()
-            except NotImplementedError:
-                self._left = math.inf
+            from symgd.arithmetic.native.machine import can_compile
+
+            with suppress(NotImplementedError):  # an op has no native form
+                self.compiled = self._build() if can_compile() else None
+            self._left = math.inf
         return self.compiled
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from symgd.arithmetic.floats import on_arrays, on_scalars
 from symgd.arithmetic.native.kernels import compile_rows
+from symgd.arithmetic.native.machine import can_compile
 from symgd.arithmetic.precise import precisely
 from symgd.arithmetic.programs import LANES, addresses
 from symgd.graph import ops
@@ -40,7 +41,7 @@ def test_the_arithmetics_agree(name):
     columns = [np.array(column) for column in zip(*points, strict=True)]
     scalar, precise = on_scalars(tape), precisely(tape, 30)
     answers = [[scalar(point)[0] for point in points], on_arrays(tape)(columns)[0]]
-    if name != "loggamma":  # C's lgamma is another function below zero
+    if name != "loggamma" and can_compile():  # C's lgamma is another function below zero
         answers.append(in_native_code(tape, columns))
     for answer in answers:
         want = [float(precise(point)[0]) for point in points]

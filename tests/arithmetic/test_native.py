@@ -7,7 +7,9 @@ import scipy.special
 from symgd import Formula, sweep
 from symgd.arithmetic.native import machine
 
-HOST = machine.target()
+pytest.importorskip("llvmlite")
+find_target = machine.target.__wrapped__
+HOST = find_target()
 TARGETS = {
     "host": HOST,
     "no vector maths": machine.Target(HOST.cpu, HOST.features),
@@ -41,3 +43,19 @@ def test_lanes():
     for _ in range(5000):
         x = x - 0.0001 * np.cos(x)
     np.testing.assert_allclose(sweep("sin(x)", starts, lr=0.0001, steps=5000).x[:, 0], x)
+
+
+def test_without_a_maths_library_the_interpreter_takes_over(monkeypatch):
+    monkeypatch.setattr(machine, "_library", lambda name: None)
+    x = np.linspace(0.1, 3, 37)
+    np.testing.assert_allclose(Formula("x^2.5").fun(x), x**2.5)
+    np.testing.assert_allclose(Formula("tan(x)").fun(x), np.tan(x))
+
+
+def test_a_processor_that_hides_its_features_gets_generic_code(monkeypatch):
+    def refuse():
+        raise RuntimeError("failed to get host cpu features.")
+
+    monkeypatch.delenv("SYMGD_CPU", raising=False)
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", refuse)
+    assert find_target() == machine.Target("generic")

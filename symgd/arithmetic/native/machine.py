@@ -1,13 +1,18 @@
 """This processor, its maths libraries, and the compiler."""
 
 import ctypes
+import logging
 import os
+import threading
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+_OLDEST_LLVM = 20  # that of llvmlite 0.45; pip does not enforce it where llvmlite is optional
+_NO_COMPILER = threading.Lock()  # taken for good by the first thread to find that there is none
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,24 @@ class Target:
 def _llvm() -> Any:
     import llvmlite.binding as llvm
 
+    if llvm.llvm_version_info[0] < _OLDEST_LLVM:
+        raise ImportError(f"its LLVM is older than version {_OLDEST_LLVM}")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm
+
+
+def can_compile() -> bool:
+    """Whether llvmlite loads and its code may run. If not, the log says why, once."""
+    if not _NO_COMPILER.locked():
+        try:
+            _llvm().check_jit_execution()  # each time, since a process can lose that right
+        except Exception as error:  # a broken installation may raise anything
+            if _NO_COMPILER.acquire(blocking=False):
+                logging.getLogger("symgd").warning(
+                    "symgd cannot compile with llvmlite here, so long runs are slower: %s", error
+                )
+    return not _NO_COMPILER.locked()
 
 
 @cache
@@ -31,7 +51,10 @@ def target() -> Target:
     """The host. SYMGD_CPU names an older processor instead, and turns vector maths off."""
     if cpu := os.environ.get("SYMGD_CPU"):
         return Target(cpu)
-    features = _llvm().get_host_cpu_features()
+    try:
+        features = _llvm().get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot ask every processor, and a name alone may promise too much
+        return Target("generic")
     lanes = 8 if features.get("avx512dq") else 4 if features.get("avx2") else 0
     return Target(_llvm().get_host_cpu_name(), features.flatten(), lanes)
 

@@ -172,7 +172,8 @@ class Writer:
         address = machine.vector_function(name, len(args)) if lanes >= width else None
         if address is None:
             address, width = machine.scalar_function(name), 1
-        assert address
+        if address is None:
+            raise NotImplementedError(name)
         name = f"symgd_{name}_{width}"
         self.module.addresses[name] = address
         wide = [self.widen(arg, lanes) for arg in args]
