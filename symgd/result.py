@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
+from symgd.output import write_whole
 from symgd.report import (
     Block,
     Cell,
@@ -104,7 +104,7 @@ class History(Reportable):
         writer.writerow(map(spreadsheet_text, columns))
         writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
         if path is not None:
-            Path(path).write_text(text.getvalue(), encoding="utf-8")
+            write_whole(path, text.getvalue().encode())
         return text.getvalue()
 
     def table(self, most: int = 20) -> Table:

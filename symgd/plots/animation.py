@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from symgd.methods.choosing import whole_number
+from symgd.output import write_whole
 from symgd.plots import style
 from symgd.plots.choosing import check_request, choose_picture
 from symgd.plots.trails import Trail
@@ -45,7 +45,7 @@ class Animation:
         ...     animate(minimize("x^2", 8, "gd", lr=0.25, steps=1)).save(f"{folder}/run.gif")
         """
         check_request(None, animation=path)
-        Path(path).write_bytes(self.gif)
+        write_whole(path, self.gif)
 
     def __repr__(self) -> str:
         return f"<Animation of {len(self.steps)} frames>"

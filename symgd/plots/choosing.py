@@ -1,5 +1,6 @@
 """`plot`: from what it is given to the picture that suits it."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from symgd.comparing import labels
 from symgd.fitting.result import Fit
 from symgd.formula import Formula, as_formula
+from symgd.output import write_whole
 from symgd.plots import style
 from symgd.plots.convergence import draw_convergence
 from symgd.plots.fits import draw_fits
@@ -72,7 +74,9 @@ def save(
     check_request(kind, path)
     picture, figure = choose_picture(things, kind, bounds), Figure(**style.FIGURE)
     picture.draw(picture.axes_in(figure))
-    figure.savefig(path, dpi=150)
+    image = io.BytesIO()
+    figure.savefig(image, format=FilePath(path).suffix[1:].lower(), dpi=150)
+    write_whole(path, image.getvalue())
 
 
 def check_request(
