@@ -16,7 +16,7 @@ from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols, split_name
 from symgd.looped.table import MOST_PARAMETERS
-from symgd.reading.tables import Table, match_columns, names_in, read_table
+from symgd.reading.tables import Columns, Table, match_columns, names_in, read_table
 from symgd.reading.text import canonical_name, read_model
 from symgd.report import Math, printable, shorten, show_number
 from symgd.variables import Layout, to_numbers
@@ -37,7 +37,7 @@ class Model:
     read: Sequence[Node]  # the sides as they were written
     fixed: Sequence[tuple[str, str | Math]]  # the params, as rows of a report
     source: str
-    left_out: int  # rows with an empty cell
+    skipped: dict[str, int]  # how many rows were not used, by cause
 
     @property
     def rows(self) -> int:
@@ -112,7 +112,7 @@ def join(
     declared: Sequence[str],
     params: Params | None,
     sigma: Any,
-    columns: Mapping[str, str] | None,
+    columns: Columns | None,
     sheet: str | None,
 ) -> Model:
     """Read a model and a table, and match them up. `declared` names are parameters."""
@@ -139,8 +139,14 @@ def join(
         read=read,
         fixed=whole.fields()[1:],
         source=table.source,
-        left_out=len(table) - len(next(iter(arrays.values()))),
+        skipped=_skipped(table, len(next(iter(arrays.values())))),
     )
+
+
+def _skipped(table: Table, used: int) -> dict[str, int]:
+    summaries = len(table.summaries)
+    counts = {"with an empty cell": len(table) - summaries - used, "of summary": summaries}
+    return table.skipped | {cause: count for cause, count in counts.items() if count}
 
 
 def _sides(
@@ -167,9 +173,9 @@ def _parameters(names: Sequence[str], columns: Collection[str]) -> Layout:
     return layout
 
 
-def _sigmas(sigma: Any, table: Table, columns: Mapping[str, str]) -> Array:
+def _sigmas(sigma: Any, table: Table, columns: Columns) -> Array:
     if isinstance(sigma, str):
-        values = table.numbers(columns.get(sigma, sigma))
+        values = table.numbers(table.header(columns.get(sigma, sigma)))
     else:
         values = to_numbers(sigma, "sigma")
         if values.shape not in ((), (len(table),)):

@@ -15,7 +15,7 @@ from symgd.fitting.uncertainty import Uncertainty
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node
 from symgd.graph.printing import as_math
-from symgd.reading.tables import read_table
+from symgd.reading.tables import ABOVE, read_table
 from symgd.report import Block, Cell, Fields, Math, Table, plain, show_list, show_number
 from symgd.result import Result
 from symgd.variables import to_numbers
@@ -81,8 +81,13 @@ class Fit(Result):
 
     @property
     def left_out(self) -> int:
-        """How many rows were not used, because of an empty cell."""
-        return self.model.left_out
+        """How many rows below the header were not used."""
+        return sum(count for cause, count in self.skipped.items() if cause != ABOVE)
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many rows were not used, by cause. Blank rows are not counted."""
+        return dict(self.model.skipped)
 
     @property
     def dof(self) -> int:
@@ -189,7 +194,7 @@ class Fit(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields other than the history and the rows, as values that strict JSON can hold."""
-        names = "loss delta stderr covariance rss r_squared dof rows left_out columns"
+        names = "loss delta stderr covariance rss r_squared dof rows left_out skipped columns"
         return (
             super().to_dict()
             | {"model": self.math.text, "confidence_intervals": plain(self.confidence_intervals())}
@@ -213,7 +218,8 @@ class Fit(Result):
             for name, header in self.model.headers.items()
         ]
         used = f"{self.rows:,} row{'s' * (self.rows != 1)} of {self.model.source}"
-        skipped = f" ({self.left_out:,} with an empty cell left out)" * bool(self.left_out)
+        counts = ", ".join(f"{count:,} {cause}" for cause, count in self.skipped.items())
+        skipped = f" ({counts} left out)" * bool(counts)
         return f"{used}{skipped}; columns {show_list(names)}"
 
     def _quality(self) -> str:

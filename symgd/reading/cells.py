@@ -19,6 +19,11 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _TO_PYTHON = {mark: str.maketrans(mark, ".", group + " '’") for mark, group in (".,", ",.")}
+_MISSING = ("", "nan", "na", "<na>", "#n/a", "null")
+_REMARK = re.compile(r"\s#.*")
+COMMENT_MARKS = ("#", "%", "!", "//")
+_COMMENT_MARK = re.compile(rf"\A(?:{'|'.join(COMMENT_MARKS)})+\s*")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _WITH_UNIT = re.compile(r"(\w+) ?(?:\(.*\)|\[(?!\d+\]).*\]|/ .+)")
 
 
@@ -42,8 +47,32 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)
 
 
+def is_marked(text: str) -> bool:
+    """Whether a row that starts with this cell may be a comment.
+
+    >>> [is_marked(text) for text in ("# note", "%5", "#N/A", "#DIV/0!")]
+    [True, True, False, False]
+    """
+    return text.startswith(COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(text)
+
+
+def is_comment(text: str) -> bool:
+    """Whether text starts with a comment mark that stands apart, and so is no label such as #12."""
+    return text.startswith(COMMENT_MARKS) and not without_mark(text.split()[0])
+
+
+def without_mark(text: str) -> str:
+    return _COMMENT_MARK.sub("", text) if is_marked(text) else text
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
 def _plain(text: str) -> str:
     """Text with ASCII digits, spaces and minus signs. Superscripts stay, since 10² is not 102."""
+    if "#" in text:
+        text = _REMARK.sub("", text).rstrip()
     if text.isascii():
         return text
     narrow = re.sub(r"[！-～\s]", lambda c: unicodedata.normalize("NFKC", c[0]), text)
@@ -60,13 +89,18 @@ def looks_numeric(text: str) -> bool:
     return bool(decimal_marks(text))
 
 
+def is_text(text: str) -> bool:
+    """Whether a cell is neither a number nor missing."""
+    return not (is_missing(text) or looks_numeric(text))
+
+
 def certain_marks(cells: Iterable[Any]) -> set[str]:
     """The decimal marks that some cell cannot do without."""
     return {decimal_marks(cell.strip()) for cell in cells if isinstance(cell, str)} & {".", ","}
 
 
 def cell_number(cell: Any, mark: str) -> float | None:
-    """A cell's value: NaN if it is empty, and None if it is not a number with this decimal mark."""
+    """A cell's value: NaN if it is missing, and None if it is no number with this decimal mark."""
     if isinstance(cell, Real | Decimal | np.bool_):
         try:
             return float(cell)
@@ -75,4 +109,4 @@ def cell_number(cell: Any, mark: str) -> float | None:
     text = _plain(cell_text(cell))
     if _NUMBERS[mark].fullmatch(text):
         return float(text.translate(_TO_PYTHON[mark]))
-    return math.nan if text.lower() in ("", "nan") else None
+    return math.nan if is_missing(text) else None

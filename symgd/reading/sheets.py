@@ -1,22 +1,36 @@
-"""Where a table is among rows of cells: its header, and the body below it."""
+"""The body of a table: the rows below its header, less comments, units and a footer."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 from symgd.arithmetic.floats import Array
-from symgd.reading.cells import cell_text, looks_numeric, without_unit
+from symgd.reading.cells import (
+    COMMENT_MARKS,
+    cell_text,
+    is_comment,
+    is_marked,
+    is_text,
+    looks_numeric,
+)
+from symgd.reading.headers import Header, Row, unnamed
 
-TOP = 100  # the header is among this many rows
-
-Row: TypeAlias = tuple[int, list[Any]]  # its number in the file, and its cells
-# Row numbers, columns, and what is wrong with any rows that could not be divided.
-Body: TypeAlias = tuple[Sequence[int], Sequence[Sequence[Any]], Mapping[int, str]]
+SAMPLE = 100  # rows that show which columns hold numbers
 
 UNQUOTED = "a cell that holds the separator needs quotation marks"
 UNIT = re.compile(r"-+|[(\[]\D.{0,20}[)\]]")
+_STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d(?!/)")  # as "<0.5" and "5 kg" do, and "1/s" does not
+_REMARK = re.compile(rf"\s(?:{'|'.join(COMMENT_MARKS)})")
+
+
+class Body(NamedTuple):
+    rows: Sequence[int]  # their numbers in the file
+    columns: Sequence[Sequence[Any]]
+    skipped: Mapping[str, int] = {}  # how many rows are not among them, by cause
+    faults: Mapping[int, str] = {}  # what is wrong with any rows that could not be divided
 
 
 @dataclass(frozen=True)
@@ -24,81 +38,135 @@ class Sheet:
     """A table's header, and its body on demand. `matrix` is the body if it is all numbers."""
 
     source: str
-    header: list[str]
+    header: Header
     body: Callable[[], Body]
     separator: str = ""
     matrix: Array | None = None
 
 
-def top_rows(rows: Iterable[Row]) -> list[Row]:
-    """The first rows that are not blank, as text."""
-    texts = ((number, [cell_text(cell) for cell in cells]) for number, cells in rows)
-    return list(islice((row for row in texts if any(row[1])), TOP))
+def number_columns(rows: Iterable[Sequence[str]]) -> list[int]:
+    """The columns that hold more numbers than text, in the rows that hold any number."""
+    votes: Counter[int] = Counter()
+    for cells in rows:
+        if any(numeric := [*map(looks_numeric, cells)]):
+            votes.update({k: numeric[k] or -is_text(cell) for k, cell in enumerate(cells)})
+    return sorted(+votes)
 
 
-def count_labels(cells: list[str]) -> int:
-    """How many cells could name a column. The corner above row labels may be empty."""
-    return len({cell for cell in cells if cell and not looks_numeric(cell)}) + (not cells[0])
+@dataclass
+class _Rows:
+    """Rows in one list of cells, since a million small lists would keep the collector busy."""
 
+    width: int
+    numbers: list[int] = field(default_factory=list)
+    flat: list[Any] = field(default_factory=list)
+    uneven: dict[int, list[Any]] = field(default_factory=dict)  # rows of another width, as given
 
-def count_wanted(cells: list[str], wanted: Collection[str]) -> int:
-    names = {cell.casefold() for cell in cells}
-    return len({name for name in names if name in wanted or without_unit(name) in wanted})
+    def texts(self, k: int) -> list[str]:
+        return [*map(cell_text, self.flat[k * self.width : (k + 1) * self.width])]
 
-
-def find_header(top: list[Row], wanted: Collection[str], source: str) -> Row:
-    """The row that looks most like the names of columns, below any title."""
-    if not top:
-        raise ValueError(f"{source} is empty")
-
-    # Two numbers in a row make data, or a header of numbers. Either way the search ends there.
-    numeric = [sum(map(looks_numeric, cells)) for _, cells in top]
-    end = next((k + 1 for k, count in enumerate(numeric) if count > 1), len(top))
-    if any(count_wanted(cells, wanted) > 1 for _, cells in top):
-        end = len(top)
-
-    def likeness(k: int) -> tuple[int, ...]:
-        (number, cells), below = top[k], top[k + 1 :]
-        hits = count_wanted(cells, wanted)
-        if not any(numeric):
-            return hits, count_labels(cells)
-        fits = any(len(other) == len(cells) for _, other in below)
-        touches = bool(below) and below[0][0] == number + 1
-        return hits if fits else min(hits, 2), not numeric[k], fits, count_labels(cells), touches
-
-    cells = top[max(range(end), key=likeness)][1]
-    number = next(number for number, same in top if same == cells)  # skip no data above a repeat
-    if all(looks_numeric(cell) for cell in cells if cell):
-        raise ValueError(f"{source} has no header; add a first row that names the columns")
-    return number, [cells[0].removeprefix("#").strip() or cells[0], *cells[1:]]
+    def number_columns(self, among: Iterable[int]) -> list[int]:
+        """Rows of another width have a say only if there are no others."""
+        sample = list(islice(among, SAMPLE))
+        even = [k for k in sample if k not in self.uneven]
+        return number_columns(map(self.texts, even or sample))
 
 
 def body_below(
-    rows: Iterator[Row], header: int, width: int, source: str, spaced: bool = False
+    rows: Iterable[Row], header: Header, source: str, spaced: bool = False, lenient: bool = False
 ) -> Body:
-    """The rows below the header. Where only spaces divide cells, none may be left out."""
-    numbers: list[int] = []
-    flat: list[Any] = []
-    for number, cells in islice(rows, header, None):
+    """The rows below the header. Where only spaces divide cells, none may be left out.
+
+    A `lenient` table may be all text, so none of its text is taken for units or a footer.
+    """
+    found, marked = _gather(islice(rows, header.number, None), len(header.names))
+    skipped = dict.fromkeys(_comments(found, marked, lenient), "commented")
+    kept: Sequence[int] = range(len(found.numbers))
+    if skipped:
+        kept = [k for k in kept if k not in skipped]
+    if kept and _is_units(found.texts(kept[0])):
+        skipped[kept[0]], kept = "of units", kept[1:]
+    if not lenient:
+        start, end = _extent(found, kept)
+        start *= header.names[0] != unnamed(0)
+        skipped |= dict.fromkeys(kept[:start], "of units")
+        skipped |= dict.fromkeys(kept[end:], "below the table")
+    for k, cells in found.uneven.items():
+        if k not in skipped and (spaced or len(cells) > found.width):
+            raise ValueError(
+                f"{source}, row {found.numbers[k]}: the table has {found.width} columns and this "
+                f"row has {len(cells)}" + f"; {UNQUOTED}" * (len(cells) > found.width)
+            )
+    lists = [found.numbers, *(found.flat[k :: found.width] for k in range(found.width))]
+    if skipped:
+        wanted = [k not in skipped for k in range(len(found.numbers))]
+        lists = [list(compress(cells, wanted)) for cells in lists]
+    return Body(lists[0], lists[1:], Counter(skipped.values()))
+
+
+def _gather(rows: Iterable[Row], width: int) -> tuple[_Rows, list[int]]:
+    """The rows that are not blank, and which of them start with a comment mark."""
+    found, marked = _Rows(width), []
+    numbers, flat = found.numbers, found.flat
+    for number, cells in rows:
         first = str(cells[0]).strip() if cells else ""
         if not first and not any(map(cell_text, cells)):
             continue
+        if first.startswith(COMMENT_MARKS) and is_marked(first):
+            marked.append(len(numbers))
         if len(cells) != width:
-            if first.startswith("# "):
-                continue
-            if spaced or any(map(cell_text, cells[width:])):
-                raise ValueError(
-                    f"{source}, row {number}: the header has {width} cells and this row has "
-                    f"{len(cells)}" + f"; {UNQUOTED}" * (len(cells) > width)
-                )
+            remark = _REMARK.search(" ".join(cells[width - 1 : width + 1]))
+            if len(cells) < width or (any(map(cell_text, cells[width:])) and not remark):
+                found.uneven[len(numbers)] = cells
             cells = (cells + [""] * width)[:width]
-        if numbers or not _is_units(cells):
-            numbers.append(number)
-            flat += cells
-    return numbers, [flat[k::width] for k in range(width)], {}
+        numbers.append(number)
+        flat += cells
+    return found, marked
 
 
-def _is_units(cells: list[Any]) -> bool:
+def _comments(found: _Rows, marked: list[int], lenient: bool) -> list[int]:
+    """The marked rows, other than those whose mark is part of a label such as #12."""
+    firsts = {k: cell_text(found.flat[k * found.width]) for k in marked}
+    joined = {k for k in marked if not is_comment(firsts[k]) and (lenient or k not in found.uneven)}
+    plain = (k for k in range(len(found.numbers)) if k not in firsts)
+    if lenient or not joined:
+        labels = joined
+    elif 0 in found.number_columns(plain):
+        labels = set()
+    elif len(joined) > len(found.numbers) - len(marked):  # this is how the labels are written
+        labels = joined
+    else:
+        labels = {k for k in joined if re.fullmatch(r"#\d+", firsts[k])}
+    return [k for k in marked if k not in labels]
+
+
+def _is_units(cells: list[str]) -> bool:
     """Whether every cell is a unit in brackets, or the dash that stands for none."""
-    texts = list(filter(None, map(cell_text, cells)))
+    texts = list(filter(None, cells))
     return len(texts) > 1 and all(map(UNIT.fullmatch, texts))
+
+
+def _extent(found: _Rows, kept: Sequence[int]) -> tuple[int, int]:
+    """Where the data start and end among these rows. Above are units, and below is a footer."""
+    if not (places := found.number_columns(kept)):
+        return 0, len(kept)
+
+    def has_numbers(k: int) -> bool:
+        cells = [found.texts(k)[place] for place in places]
+        return any(map(looks_numeric, cells)) or all(map(_STARTS_AS_NUMBER.match, cells))
+
+    def is_note(k: int) -> bool:
+        has_text = any(is_text(found.texts(k)[place]) for place in places)
+        return not has_numbers(k) and (has_text or k in found.uneven)
+
+    def is_data(k: int) -> bool:
+        return has_numbers(k) and not (places[0] == 0 and is_text(found.texts(k)[0]))
+
+    start = next(j for j, k in enumerate(kept) if not is_note(k))
+    end = next((j + 1 for j in reversed(range(len(kept))) if is_data(kept[j])), len(kept))
+    # A full row right below the data may be mistyped, so it stays, to be refused by name.
+    while end < len(kept) and not is_note(k := kept[end]) and k not in found.uneven:
+        if has_numbers(k) and found.numbers[k] > found.numbers[k - 1] + 1:
+            break
+        end += 1
+    return start, end

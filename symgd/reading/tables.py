@@ -8,31 +8,32 @@ To fit a model:
     arrays = {name: table.numbers(header) for name, header in used.items()}
 """
 
-import math
 import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.reading.cells import cell_number, cell_text, certain_marks, decimal_marks, without_unit
+from symgd.reading.cells import cell_text, without_mark, without_unit
+from symgd.reading.decimals import is_numeric_array, parse_column
 from symgd.reading.files import read_file
+from symgd.reading.frames import read_frame
+from symgd.reading.headers import Wanted, position, unnamed
 from symgd.reading.pasted import canonical_name
-from symgd.reading.sheets import Body, Sheet
+from symgd.reading.sheets import SAMPLE, Body, Sheet, number_columns
+from symgd.reading.summaries import DoubtfulRow, check_unlabelled, find_summaries
 from symgd.report import printable, shorten, show_list, suggestion
 
-SAMPLE = 1000  # cells of each other column that are asked for the decimal mark
-SUMMARY_ROWS = 5  # a row of totals is among the last few
+Columns: TypeAlias = Mapping[str, str | int]  # a header or a position, for each name
+
+ABOVE = "above the header"
 
 _NAMING = 'to name a column, pass columns={"t": "Time (s)"}, or --column "t=Time (s)"'
-_SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg)\s*:?")
 
 
 class Table:
@@ -46,7 +47,8 @@ class Table:
     """
 
     def __init__(self, sheet: Sheet) -> None:
-        self._sheet, self.source, self.names = sheet, sheet.source, tuple(sheet.header)
+        self._sheet, self.source, self.names = sheet, sheet.source, tuple(sheet.header.names)
+        self._parsed: dict[int, tuple[Array, dict[int, str]]] = {}
 
     @cached_property
     def _body(self) -> Body:
@@ -58,34 +60,77 @@ class Table:
     @property
     def rows(self) -> Sequence[int]:
         """The number of each row in its file, counting from 1."""
-        return self._body[0]
+        return self._body.rows
 
     @property
     def faults(self) -> Mapping[int, str]:
         """What is wrong with each row that a `lenient` reading could not divide into cells."""
-        return self._body[2]
+        return self._body.faults
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many rows of the file are not rows of the table, by cause."""
+        below = self._body.skipped if self._sheet.matrix is None else {}
+        return dict(+Counter({ABOVE: self._sheet.header.above, **below}))
+
+    @cached_property
+    def summaries(self) -> list[int]:
+        """The places of the rows that sum up others. `numbers` gives NaN for them."""
+        try:
+            return self._find_summaries()
+        except DoubtfulRow as doubt:
+            raise ValueError(
+                f"{self.source}, row {self.rows[doubt.args[0]]} may sum up other rows, or be data; "
+                "remove that row, or if it is data, move it up and label it like the others"
+            ) from None
+
+    def _find_summaries(self) -> list[int]:
+        if self._sheet.matrix is not None:
+            check_unlabelled(list(range(len(self.names))), self._values)
+            return []
+        columns = self._body.columns
+        if all(map(is_numeric_array, columns)):  # no person has added a row to these
+            return []
+        sample = zip(*(map(cell_text, column[:SAMPLE]) for column in columns), strict=True)
+        places = number_columns(sample)
+        if not (found := find_summaries(columns, places, self._values)):
+            check_unlabelled(places, self._values)
+        return found
 
     def text(self, column: str | int) -> list[str]:
         """A column, by name or place, as it was typed. An empty cell is ""."""
-        return [cell_text(cell) for cell in self._body[1][self._place(column)]]
+        return [cell_text(cell) for cell in self._body.columns[self.place(column)]]
 
     def numbers(self, column: str | int) -> Array:
-        """A column in float64, with NaN for an empty cell. It may be the caller's own array."""
-        place = self._place(column)
-        if self._sheet.matrix is not None:
-            return np.ascontiguousarray(self._sheet.matrix[:, place])
-        cells: Any = self._body[1][place]
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
-            values = cells.astype(np.float64, copy=False)
-        else:
-            values = self._parse(cells, place)
-        if np.isinf(values).any():
-            raise self._bad_cell(int(np.isinf(values).argmax()), place, "is not finite")
-        return self._without_totals(values, place)
+        """A column in float64, with NaN for a missing value. It may be the caller's own array."""
+        values = self._values(place := self.place(column))
+        problems = self._parsed[place][1]
+        if self._sheet.matrix is None:
+            infinite = np.flatnonzero(np.isinf(values)).tolist()
+            problems = problems | dict.fromkeys(infinite, "is not finite")
+        for k in sorted(problems):
+            if k not in self.summaries or not np.isnan(values[k]):
+                text = shorten(cell_text(self._body.columns[place][k]), 40)
+                name = shorten(self.names[place], 40).removeprefix("column ") or place
+                where = f"row {self.rows[k]}, column {name}"
+                raise ValueError(printable(f"{self.source}, {where}: {text!r} {problems[k]}"))
+        if self.summaries:
+            values = values.copy()
+            values[self.summaries] = np.nan
+        return values
 
-    def aliases(self, columns: Mapping[str, str] | None = None) -> dict[str, str]:
+    def _values(self, place: int) -> Array:
+        """A column with NaN for each cell that is no number."""
+        if place not in self._parsed:
+            if (matrix := self._sheet.matrix) is not None:
+                self._parsed[place] = np.ascontiguousarray(matrix[:, place]), {}
+            else:
+                self._parsed[place] = parse_column(self._body.columns, place, self._sheet.separator)
+        return self._parsed[place][0]
+
+    def aliases(self, columns: Columns | None = None) -> dict[str, str]:
         """Headers by the name that a formula has for them. `columns` gives some other names."""
-        given = {canonical_name(k): self._header(v) for k, v in (columns or {}).items()}
+        given = {canonical_name(k): self.header(v) for k, v in (columns or {}).items()}
         free = [header for header in self.names if header and header not in given.values()]
         stems = Counter(map(without_unit, self.names))
         short = [header for header in free if stems[without_unit(header)] == 1]
@@ -95,19 +140,37 @@ class Table:
             | given
         )
 
-    def _header(self, name: str) -> str:
-        """The header that is `name`, if need be without its unit or in another letter case."""
-        name = cell_text(name)
+    def header(self, column: str | int) -> str:
+        """What a column that the user chose is called: its header, if that tells it apart."""
+        if not isinstance(column, str) and (header := cell_text(column)) in self.names:
+            if column in range(len(self.names)) and self.names[int(column)] != header:
+                raise ValueError(
+                    f"{column} may be a position or a header of {self.source}; "
+                    f"write {unnamed(column)!r} or {header!r}"
+                )
+            column = header
+        name = self.names[place := self.place(column)]
+        return name if name and self.names.count(name) == 1 else unnamed(place)
+
+    def place(self, column: str | int) -> int:
+        """Where a column is. A header may be given without its unit or in another letter case."""
+        name = cell_text(column)
         folded = name.casefold()
         for alike in (
             {header for header in self.names if header == name},
             {header for header in self.names if without_unit(header) == name},
-            {header for header in self.names if header.casefold() == folded},
+            {header for header in self.names if header.casefold() == without_mark(folded)},
             {header for header in self.names if without_unit(header).casefold() == folded},
         ):
-            if len(alike) == 1:
-                return alike.pop()
-        raise self.lacks(f"there is no column {shorten(name, 40)}", [name])
+            if len(alike) == 1 and not isinstance(column, int):
+                if self.names.count(header := alike.pop()) > 1:
+                    raise ValueError(f"{self.source} has more than one column called {header!r}")
+                return self.names.index(header)
+        if (place := position(name)) is None:
+            raise self.lacks(f"there is no column {shorten(name, 40)}", [name])
+        if not -len(self.names) <= place < len(self.names):
+            raise self.lacks(f"there is no column {place}, counting from 0", [])
+        return place % len(self.names)
 
     def lacks(self, problem: str, names: Iterable[str]) -> ValueError:
         """An error that lists the columns, and suggests the nearest to one of `names`."""
@@ -116,98 +179,19 @@ class Table:
         listing = f"the columns of {self.source} are {show_list(headers, 30)}"
         return ValueError(printable(f"{problem}; {listing}{next(filter(None, hints), '')}"))
 
-    def _place(self, column: str | int) -> int:
-        if isinstance(column, int):
-            return column
-        header = self._header(column)
-        if self.names.count(header) > 1:
-            raise ValueError(f"{self.source} has more than one column called {header!r}")
-        return self.names.index(header)
-
-    def _parse(self, cells: Sequence[Any], place: int) -> Array:
-        mark = self._decimal_mark(cells, place)
-        with suppress(ValueError, TypeError):  # the usual column, at the speed of `float`
-            if mark == "." and "_" not in "".join(cells):
-                return np.array([float(cell) if cell else math.nan for cell in cells])
-        values = [cell_number(cell, mark) for cell in cells]
-        if mark == "." and self._sheet.separator == ";":  # there, 1,234 is never a thousand
-            values = [
-                None if "," in c and "." not in c else v for c, v in zip(cells, values, strict=True)
-            ]
-        for k in self._summary_rows:
-            values[k] = math.nan if _is_summary(cells[k]) else values[k]
-        if None in values:
-            k = values.index(None)
-            mixed = decimal_marks(cell_text(cells[k]))
-            problem = f"has another decimal mark than the {mark!r} of its column"
-            raise self._bad_cell(k, place, problem if mixed else "is not a number")
-        return np.array(values, dtype=np.float64)
-
-    def _decimal_mark(self, cells: Sequence[Any], place: int) -> str:
-        """The column's own cells decide if they can, then the other columns, then the separator."""
-        doubtful = None
-        for k, cell in enumerate(cells):
-            if isinstance(cell, str) and ("," in cell or "." in cell or not cell.isascii()):
-                marks = decimal_marks(cell.strip())
-                if len(marks) == 1:
-                    return marks
-                if doubtful is None and marks and cell_number(cell, ".") != cell_number(cell, ","):
-                    doubtful = k
-        if doubtful is None:
-            return "."
-        others = certain_marks(chain.from_iterable(column[:SAMPLE] for column in self._body[1]))
-        has_point = "." in cells[doubtful]
-        if has_point and "," not in others:
-            return "."
-        if not has_point and len(others) == 1:
-            return others.pop()
-        if self._sheet.separator == ";" and "." not in others:
-            return ","
-        value = cell_number(cells[doubtful], "." if has_point else ",")
-        assert value is not None
-        readings = f"{value:g} or {value * 1000:.0f}"
-        fix = "save the numbers without thousands separators, or with a fourth decimal"
-        raise self._bad_cell(doubtful, place, f"may be {readings}; {fix}")
-
-    def _without_totals(self, values: Array, place: int) -> Array:
-        """Empty the cell of a closing row called Total or Mean, once it is seen to be that."""
-        for k in self._summary_rows:
-            above = values[: self._summary_rows[0]]
-            total, count = np.nansum(above), max(int(np.isfinite(above).sum()), 1)
-            sums_up = np.isclose(values[k], [total, total / count], rtol=1e-3, atol=0).any()
-            if not (sums_up or math.isnan(values[k])):
-                raise self._bad_cell(k, place, "seems to sum up the rows above; remove that row")
-            values = np.where(np.arange(len(values)) == k, np.nan, values)
-        return values
-
-    @cached_property
-    def _summary_rows(self) -> list[int]:
-        """The closing rows whose first cell is a label such as Total, which no earlier row has."""
-        columns, start = self._body[1], max(len(self) - SUMMARY_ROWS, 1)
-        for column in columns:
-            if len(self) and cell_text(column[-1]):
-                labelled = [k for k in range(start, len(self)) if _is_summary(column[k])]
-                closing = labelled and labelled == list(range(labelled[0], len(self)))
-                return labelled if closing and not any(map(_is_summary, column[:start])) else []
-        return []
-
-    def _bad_cell(self, k: int, place: int, problem: str) -> ValueError:
-        text = shorten(cell_text(self._body[1][place][k]), 40)
-        where = f"{self.source}, row {self.rows[k]}, column {shorten(self.names[place], 40)}"
-        return ValueError(printable(f"{where}: {text!r} {problem}"))
-
-
-def _is_summary(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(_SUMMARY.fullmatch(cell.strip()))
-
 
 def read_table(
-    source: Any, *, wanted: Collection[str] = (), sheet: str | None = None, lenient: bool = False
+    source: Any,
+    *,
+    wanted: Collection[str | int] = (),
+    sheet: str | None = None,
+    lenient: bool = False,
 ) -> Table:
-    """Read a path, a mapping of columns, a pandas or polars frame, or a structured array.
+    """Read a path ("-" is standard input), a mapping of columns, a data frame or an array.
 
-    `wanted` names columns that may be there. It helps to find the header and the worksheet.
-    If `lenient`, a row that cannot be divided keeps only its first cell, and is listed in `faults`.
+    `wanted` names columns that may be there. It helps to find the header and the worksheet, and if
+    it holds positions, the file needs no header. A `lenient` table is one of text: a row that
+    cannot be divided keeps only its first cell, and is listed in `faults`.
 
     >>> len(read_table({"t": [0, 1, 2], "y": [5.0, 3.1, 1.8]}))
     3
@@ -215,34 +199,8 @@ def read_table(
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return Table(read_file(Path(source), wanted, sheet, lenient))
-    if isinstance(source, Mapping):
-        keys = list(source)
-    elif isinstance(source, np.ndarray) and source.dtype.names:
-        keys = list(source.dtype.names)
-    elif hasattr(type(source), "columns") and hasattr(source, "__len__"):
-        keys = list(source.columns)
-    else:
-        raise ValueError(
-            f"data is a path, a mapping of columns or a data frame, not {type(source).__name__}"
-        )
-    names = [cell_text(key) for key in keys]
-    columns = [_column(source[key], name) for key, name in zip(keys, names, strict=True)]
-    if len({len(column) for column in columns}) > 1:
-        lengths = [f"{name} has {len(c)}" for name, c in zip(names, columns, strict=True)]
-        raise ValueError(printable(f"the columns differ in length: {show_list(lengths)}"))
-    rows = range(1, len(columns[0]) + 1 if columns else 1)
-    return Table(Sheet("the data", names, lambda: (rows, columns, {})))
-
-
-def _column(given: Any, name: str) -> Any:
-    if np.ma.isMaskedArray(given):
-        given = given.tolist()  # None where masked
-    is_mixed = isinstance(given, list | tuple) and {*map(type, given)} - {float, int}
-    column = np.asarray(given, dtype=object if is_mixed else None)
-    if column.ndim != 1:
-        raise ValueError(f"column {name!r} must be one sequence, not of shape {column.shape}")
-    return column.astype(str) if column.dtype.kind in "mM" else column  # times are not numbers
+        return Table(read_file(source, Wanted.of(wanted, by_place=not lenient), sheet, lenient))
+    return Table(read_frame(source))
 
 
 def names_in(text: str) -> list[str]:
@@ -258,7 +216,7 @@ def match_columns(
     table: Table,
     sides: Sequence[Collection[str]],
     reserved: Collection[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
 ) -> dict[str, str]:
     """The header for each name of a model that is a column. The other names are parameters.
 

@@ -1,30 +1,35 @@
 """Tables in .xlsx, .ods and .xls files."""
 
 import io
-from collections.abc import Collection
 from typing import Any
 
-from symgd.reading.sheets import Row, Sheet, body_below, count_wanted, find_header, top_rows
+from symgd.reading.headers import SEARCHED, Row, TopRow, Wanted, find_header, has_table, top_rows
+from symgd.reading.sheets import Sheet, body_below
 from symgd.report import printable, show_list
 
 
-def read_workbook(data: bytes, source: str, wanted: Collection[str], name: str | None) -> Sheet:
-    sheets = {
-        name: rows for name, rows in _worksheets(data, source, name).items() if top_rows(rows)
-    }
-    if not sheets:
+def read_workbook(
+    data: bytes, source: str, wanted: Wanted, name: str | None, lenient: bool
+) -> Sheet:
+    sheets = _worksheets(data, source, name)
+    tops = {name: top for name, rows in sheets.items() if (top := _top(rows, wanted))}
+    if not tops:
         raise ValueError(f"{source} is empty")
 
     def likeness(name: str) -> tuple[int, bool]:
-        top = top_rows(sheets[name])
-        is_table = sum(sum(map(bool, cells)) > 1 for _, cells in top) > 1
-        return max(count_wanted(cells, wanted) for _, cells in top), is_table
+        is_table = sum(sum(map(bool, row.cells)) > 1 for row in tops[name]) > 1
+        return max(wanted.count(row.cells) for row in tops[name]), is_table
 
-    name = max(sheets, key=likeness)
-    source += f", sheet {printable(name)}" * (len(sheets) > 1)
-    number, header = find_header(top_rows(sheets[name]), wanted, source)
-    body = body_below(iter(sheets[name]), number, len(header), source)
+    name = max(tops, key=likeness)
+    source += f", sheet {printable(name)}" * (len(tops) > 1)
+    header = find_header(tops[name], wanted, source)
+    body = body_below(sheets[name], header, source, lenient=lenient)
     return Sheet(source, header, lambda: body)
+
+
+def _top(rows: list[Row], wanted: Wanted) -> list[TopRow]:
+    few, many = SEARCHED
+    return top if has_table(top := top_rows(rows, few), wanted) else top_rows(rows, many)
 
 
 def _worksheets(data: bytes, source: str, name: str | None) -> dict[str, list[Row]]:
