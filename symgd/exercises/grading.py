@@ -7,92 +7,86 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from symgd.exercises.forms import question_columns, student_columns
 from symgd.exercises.marks import Mark, Marks, Solution
 from symgd.exercises.sheets import Question, read_sheet
-from symgd.output import write_whole
+from symgd.output import STDIN, PathLike, check_outputs, write_whole
 from symgd.progress import Progress
-from symgd.reading.cells import without_unit
 from symgd.reading.errors import FormulaError
-from symgd.reading.tables import Table, read_table
+from symgd.reading.tables import ABOVE, Table, read_table
 from symgd.report import printable, shorten, show_list
 
 LONGEST_ANSWER = 2000  # characters
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def grade(
     sheet: PathLike,
     answers: Any = None,
     *,
+    student: str | int | None = None,
     out: PathLike | None = None,
     progress: bool | None = None,
 ) -> Marks:
     """Mark `answers` against the questions in the file `sheet`. Without answers, give the key.
 
-    `answers` is a file or a data frame with a row for each student, named in the first column, and
-    a column for each question. `out` is a CSV file to write, whole or not at all.
+    `answers` is a file or a data frame with a row for each student and a column for each question.
+    The column that names the students is found by its content, unless `student` gives its header
+    or position. `out` is a CSV file to write, whole or not at all.
 
     >>> marks = grade("examples/exercises.toml", {"name": ["A"], "slope1": ["4(x+3)"]})
     >>> marks.rows[0].verdict, marks.rows[0].mistakes
     ('wrong', 'power_rule')
     """
     if out is not None:
-        _check_target(Path(out), [p for p in (sheet, answers) if isinstance(p, str | os.PathLike)])
+        _check_target(out, sheet, answers)
     questions = read_sheet(sheet)
     if answers is None:
         marks = Marks([Solution(q.name, q.ask, q.formula, q.key) for q in questions])
     else:
-        marks = _marked(questions, answers, progress)
+        marks = _marked(questions, answers, student, progress)
     if out is not None:
         write_whole(out, marks.to_csv().encode("utf-8-sig"))  # Excel needs the signature
     return marks
 
 
-def _marked(questions: Sequence[Question], answers: Any, progress: bool | None) -> Marks:
-    table = read_table(answers, wanted=[question.name for question in questions], lenient=True)
-    asked = {q.name.strip().casefold(): q for q in questions}
-    headers = [name.casefold() for name in table.names]
-    headers = [h if h in asked or without_unit(h) in headers else without_unit(h) for h in headers]
-    present = [q for name, q in asked.items() if name in headers[1:]]
-    if headers and headers[0] in asked:
-        raise ValueError(f"the first column of {table.source} must name the students")
-    if not present or not len(table):
-        problem = "there are no students" if present else "no column is named for a question"
-        raise table.lacks(problem, asked)
-    for name in asked:
-        if headers.count(name) > 1:
-            raise ValueError(f"{table.source} has more than one column called {name!r}")
-    columns = [table.text(headers.index(q.name.strip().casefold())) for q in present]
-    who = int(headers[0] == "timestamp" and headers[1] not in asked)  # as online forms export
-    students = table.text(who)
-    faults = dict(sorted({**_split_answers(table, who + 1), **table.faults}.items()))
+def _marked(
+    questions: Sequence[Question], answers: Any, student: str | int | None, progress: bool | None
+) -> Marks:
+    names = [question.name for question in questions]
+    table = read_table(answers, wanted=names, lenient=True)
+    asked = question_columns(table, names)
+    if not asked or not len(table):
+        problem = "there are no students" if asked else "no column is named for a question"
+        raise table.lacks(problem, names)
+    present = [question for question in questions if question.name in asked]
+    columns = [table.text(asked[question.name]) for question in present]
+    who = student_columns(table, asked.values(), student)
+    students = [" ".join(parts).strip() for parts in zip(*map(table.text, who), strict=True)]
+    faults = dict(sorted({**_split_answers(table, min(asked.values())), **table.faults}.items()))
     judged, rows = cache(lambda k, text: _judged(present[k], text)), []
     with Progress(len(table) * len(present), progress, "answer") as bar:
-        for row, student, *texts in zip(table.rows, students, *columns, strict=True):
+        for row, name, *texts in zip(table.rows, students, *columns, strict=True):
             for k, text in enumerate(texts):
                 shown = shorten(text) if len(text) > LONGEST_ANSWER else text
                 fault = faults.get(row)
                 outcome = ("unreadable", "", fault) if fault else judged(k, text)
-                rows.append(
-                    Mark(shorten(student) or f"row {row}", present[k].name, shown, *outcome)
-                )
+                rows.append(Mark(shorten(name) or f"row {row}", present[k].name, shown, *outcome))
                 bar.update()
-    absent = [q.name for name, q in asked.items() if name not in headers]
-    unused = [
-        n
-        for n, h in zip(table.names[who + 1 :], headers[who + 1 :], strict=True)
-        if n and h not in asked
-    ]
+    later = range(who[-1] + 1, len(table.names))
+    unused = [table.names[k] for k in later if table.names[k] and k not in asked.values()]
     notes = {
-        "Questions with no column": absent,
+        "Questions with no column": [name for name in names if name not in asked],
         "Columns that are not questions": unused,
         "Rows to mend and mark again": [*map(str, faults)],
+        "Rows that were skipped": [
+            f"{n} {why}" for why, n in table.skipped.items() if why != ABOVE
+        ],
         "Students with several rows": [s for s, n in Counter(students).items() if s and n > 1],
     }
-    return Marks(rows, [f"{what}: {show_list(names)}" for what, names in notes.items() if names])
+    listed = [f"{what}: {show_list(items)}" for what, items in notes.items() if items]
+    return Marks(rows, listed, [table.names[k] or table.header(k) for k in who])
 
 
 def _split_answers(table: Table, first: int) -> dict[int, str]:
@@ -130,11 +124,8 @@ def _judged(question: Question, text: str) -> tuple[str, str, str]:
     return word, " ".join(verdict.mistakes), verdict.message
 
 
-def _check_target(out: Path, inputs: Sequence[PathLike]) -> None:
-    shown = printable(str(out))
-    if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in inputs):
-        raise ValueError(f"{shown} is an input; write the marks to another file")
-    if not out.resolve().parent.is_dir() or (out.exists() and not out.is_file()):
-        raise ValueError(f"{shown} must be an ordinary file, in a folder that exists")
-    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".toml"):
-        raise ValueError(f"marks are written as CSV, so {shown} should end in .csv")
+def _check_target(out: PathLike, sheet: PathLike, answers: Any) -> None:
+    paths = [path for path in (sheet, answers) if isinstance(path, str | os.PathLike)]
+    check_outputs([out], [STDIN if path == "-" else path for path in paths])
+    if Path(out).suffix.lower() in (".xlsx", ".xls", ".ods", ".toml"):
+        raise ValueError(f"marks are written as CSV, so {printable(str(out))} should end in .csv")

@@ -54,13 +54,14 @@ class Marks(Reportable):
 
     rows: Sequence[Mark] | Sequence[Solution]
     notes: Sequence[str] = ()
+    student_columns: Sequence[str] = ()  # the headers above the students' names
 
     def report(self) -> Sequence[Block]:
         rows = [[shorten(cell, 300) for cell in row] for row in self.rows]
         return [Table(self.rows[0]._fields, rows), *self.summary()]
 
     def summary(self) -> list[str]:
-        """How many answers got each verdict, and any notes.
+        """How many answers got each verdict, which column named the students, and any notes.
 
         >>> from symgd import grade
         >>> marks = grade("examples/exercises.toml", {"name": ["A"], "minimum1": ["-3"]})
@@ -70,7 +71,8 @@ class Marks(Reportable):
         counts = Counter(row.verdict for row in self.rows if isinstance(row, Mark))
         tally = ", ".join(f"{counts[word]:,} {word}" for word in VERDICTS if counts[word])
         total = [f"{len(self.rows):,} answer{'s' * (len(self.rows) != 1)}: {tally}"] * bool(counts)
-        return [*total, *(printable(shorten(note, 400)) for note in self.notes)]
+        named = [f"Students are named by: {', '.join(self.student_columns)}"] * bool(counts)
+        return [*total, *(printable(shorten(note, 400)) for note in [*named, *self.notes])]
 
     def to_csv(self) -> str:
         """The rows as CSV, in which every cell stays text in a spreadsheet.
@@ -88,4 +90,8 @@ class Marks(Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         """The rows and notes, as values that strict JSON can hold."""
-        return {"rows": [row._asdict() for row in self.rows], "notes": list(self.notes)}
+        return {
+            "rows": [row._asdict() for row in self.rows],
+            "notes": list(self.notes),
+            "student_columns": list(self.student_columns),
+        }
