@@ -53,6 +53,7 @@ class _Program(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         options["standalone_mode"] = False
+        options["windows_expand_args"] = False  # 2*x is a formula, not a pattern of file names
         try:
             sys.exit(super().main(*args, **options) or 0)
         except click.exceptions.NoArgsIsHelpError as error:

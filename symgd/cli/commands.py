@@ -3,11 +3,17 @@
 import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
+from symgd.output import STDIN, check_outputs
 from symgd.report import suggestion
+
+# The types of parameters that name files. Every command checks its outputs against its inputs.
+INPUT = click.Path(readable=False, allow_dash=True)
+OUTPUT = click.Path(readable=False, path_type=Path)
 
 
 class Command(click.Command):
@@ -49,7 +55,12 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         arguments = {param.name for param in self.params if isinstance(param, click.Argument)}
         ctx.params = {k: v for k, v in ctx.params.items() if v is not None or k in arguments}
+        check_outputs(self._files(ctx, OUTPUT), [*self._files(ctx, INPUT), STDIN])
         return super().invoke(ctx)
+
+    def _files(self, ctx: click.Context, kind: click.Path) -> list[Any]:
+        names = {param.name for param in self.params if param.type is kind}
+        return [path for name, path in ctx.params.items() if name in names and path]
 
 
 def _hyphenated(name: str) -> str:

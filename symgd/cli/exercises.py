@@ -7,7 +7,7 @@ import click
 
 import symgd
 from symgd.cli import options, values
-from symgd.cli.commands import command, finish, show
+from symgd.cli.commands import INPUT, command, finish, show
 
 _wrt = click.option("--wrt", metavar="NAME", help="The variable; by default, each in turn.")
 _style = click.option(
@@ -131,8 +131,9 @@ def check(formula: str, answer: str | None, as_json: bool, **keywords: Any) -> N
 
 
 @command("grade")
-@click.argument("sheet")
-@click.argument("answers", required=False)
+@click.argument("sheet", type=INPUT)
+@click.argument("answers", type=INPUT, required=False)
+@click.option("--student", metavar="COLUMN", help="The header or position of the students' names.")
 @options.output("--out", "Save the marks as CSV, and print only a summary.")
 @options.progress
 def grade(
@@ -140,8 +141,8 @@ def grade(
 ) -> None:
     """Mark a class's answers to a sheet. Without answers, print the key.
 
-    SHEET is TOML, with a table for each question. ANSWERS is a CSV file or a workbook, with a row
-    for each student, named in the first column, and a column for each question.
+    SHEET is TOML, with a table for each question. ANSWERS is a CSV file or a workbook, or - for
+    standard input, with a row for each student and a column for each question.
 
     \b
     Examples:

@@ -6,15 +6,8 @@ import click
 
 import symgd
 from symgd.cli import options, values
-from symgd.cli.commands import command
+from symgd.cli.commands import INPUT, command
 from symgd.cli.runs import conclude
-
-
-def _alias(text: str) -> tuple[str, str]:
-    name, equals, header = text.partition("=")
-    if not equals:
-        raise ValueError('give a name and a header, as in "t=Time (s)"')
-    return name.strip(), header.strip()
 
 
 def _number_or_name(text: str) -> float | str:
@@ -26,8 +19,8 @@ def _number_or_name(text: str) -> float | str:
 
 @command("fit")
 @options.together(
-    click.argument("model", type=values.read_formula),
-    click.argument("data"),
+    click.argument("model"),
+    click.argument("data", type=INPUT),
     options.x0,
     options.method,
     options.bounds,
@@ -36,10 +29,8 @@ def _number_or_name(text: str) -> float | str:
         "--columns",
         "--column",
         multiple=True,
-        type=_alias,
-        callback=lambda ctx, param, pairs: dict(pairs) or None,
-        metavar="NAME=HEADER",
-        help='A name for a header, as in "t=Time (s)". Repeat it for each.',
+        metavar="NAME=COLUMN",
+        help='A name for a header, as in "t=Time (s)", or for a position from 0, as in x=0,y=1.',
     ),
     click.option("--sheet", metavar="NAME", help="The worksheet of a workbook."),
     click.option(
@@ -66,15 +57,20 @@ def _number_or_name(text: str) -> float | str:
     options.outputs,
     options.progress,
 )
-def fit(model: str, data: str, **keywords: Any) -> None:
+def fit(model: str, data: str, columns: tuple[str, ...], **keywords: Any) -> None:
     """Fit a model to the columns of a text file or a workbook.
 
-    Names in the MODEL that are columns of DATA are data, and the rest are parameters.
+    Names in the MODEL that are columns of DATA are data, and the rest are parameters. Either
+    may be -, for standard input.
 
     \b
     Examples:
       symgd fit "y = a*exp(-k*t) + c" run7.csv
       symgd fit "v = g*t" drop.xlsx --column "t=Time (s)" --sigma 0.05 --plot drop.png
+      symgd fit "y = a*x^n" bare.dat --columns x=0,y=1
       symgd fit "y = a + b*x" line.csv --method adam --lr 0.01 --batch-size 32 --epochs 50
     """
-    conclude(symgd.fit, model, data, **keywords)
+    if model == data == "-":
+        raise ValueError("standard input can give the model or the data, but not both")
+    named = values.read_columns(columns)
+    conclude(symgd.fit, values.read_formula(model), data, columns=named, **keywords)

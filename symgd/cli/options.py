@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from symgd.cli import values
+from symgd.cli.commands import OUTPUT
 from symgd.reading.lists import split
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,7 +40,7 @@ def count(name: str, help: str) -> Callable[[F], F]:
 
 
 def output(name: str, help: str) -> Callable[[F], F]:
-    return click.option(name, type=values.output_file, metavar="FILE", help=help)
+    return click.option(name, type=OUTPUT, metavar="FILE", help=help)
 
 
 def _setting(name: str, help: str, metavar: str = "NUMBER") -> Callable[[F], F]:

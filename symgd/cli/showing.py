@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from symgd.cli import options, values
-from symgd.cli.commands import command, show
+from symgd.cli import options
+from symgd.cli.commands import OUTPUT, command, show
 
 
 @command("plot")
 @options.formula
-@click.argument("file", type=values.output_file)
+@click.argument("file", type=OUTPUT)
 @options.bounds
 @options.params
 @options.kind

@@ -1,12 +1,11 @@
 """Points, bounds and counts as they are typed. Numbers stay text, for the library to read."""
 
-import sys
-from pathlib import Path
+import re
+from collections.abc import Sequence
 from typing import Any
 
-import click
-
 from symgd.reading.lists import is_enclosed, split
+from symgd.reading.sources import read_stdin
 
 _DEEPEST = 3  # brackets within brackets that are taken for lists
 
@@ -93,14 +92,29 @@ def read_count(text: str) -> int:
     raise ValueError(f"{text!r} is not a whole number")
 
 
+def read_columns(texts: Sequence[str]) -> dict[str, str]:
+    """Names for headers or positions. Only positions may be joined, since a header may hold commas.
+
+    >>> read_columns(["w=Weight, kg", "x=0, y=1"])
+    {'w': 'Weight, kg', 'x': '0', 'y': '1'}
+    """
+    columns = {}
+    for text in texts:
+        joined = all(re.fullmatch(r"[^=]+= *-?\d+ *", part) for part in text.split(","))
+        for part in text.split(",") if joined else [text]:
+            name, equals, column = map(str.strip, part.partition("="))
+            if not equals:
+                raise ValueError('give a name and a column, as in "t=Time (s)" or t=0')
+            if name in columns:
+                raise ValueError(f"{name} is given twice")
+            columns[name] = column
+    return columns
+
+
 def read_formula(text: str) -> str:
-    return sys.stdin.read() if text == "-" else text
-
-
-def output_file(text: str) -> Path:
-    """A path to write to, checked before the work rather than after it."""
-    click.Path(dir_okay=False, readable=False, writable=True)(text)
-    path = Path(text)
-    if not path.parent.is_dir():
-        raise ValueError(f"there is no folder {path.parent}")
-    return path
+    if text != "-":
+        return text
+    try:
+        return read_stdin().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("standard input must be UTF-8") from None
