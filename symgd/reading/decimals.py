@@ -14,8 +14,6 @@ from symgd.reading.cells import cell_number, cell_text, certain_marks, decimal_m
 SAMPLE = 1000  # cells of each other column that are asked for the decimal mark
 COMMA_FREE = (";", "\t", "|")  # separators that leave the comma free to be the decimal mark
 
-_USUAL_GAPS = {"": "nan", "NA": "nan"}
-
 
 def is_numeric_array(cells: Any) -> bool:
     return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub"
@@ -31,7 +29,7 @@ def parse_column(
     mark, doubt = _decimal_mark(columns, cells, separator)
     with suppress(ValueError, TypeError):  # the usual column, at the speed of `float`
         if mark == "." and "_" not in "".join(cells):
-            return np.array([float(_USUAL_GAPS.get(cell, cell)) for cell in cells]), doubt
+            return np.array([float(c) if c and c != "NA" else math.nan for c in cells]), doubt
     values = [cell_number(cell, mark) for cell in cells]
     if mark == "." and separator == ";":  # there, 1,234 is never a thousand
         values = [

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -67,10 +67,9 @@ def read_delimited(text: str, source: str, wanted: Wanted, lenient: bool) -> She
     def body() -> Body:
         if lenient and separator != SPACES:
             return _salvage(_lines(text), separator, header, source)
-        return body_below(_rows(_lines(text), separator, source), header, source, spaced, lenient)
+        return body_below(_rows(text, separator, source), header, source, spaced, lenient)
 
-    is_plain = len(text) > LARGE and not lenient and _points_are_decimal(text, separator, below)
-    matrix = _matrix(text, separator, header) if is_plain else None
+    matrix = _matrix(text, separator, header, below) if len(text) > LARGE and not lenient else None
     return Sheet(source, header, body, separator, matrix)
 
 
@@ -107,11 +106,15 @@ def _forgiven(line: str, separator: str) -> list[str]:
     return list(next(_reader(iter([line]), separator, strict=False)))
 
 
-def _rows(lines: list[str], separator: str, source: str) -> Iterator[Row]:
-    for number, (_, cells) in enumerate(_records(lines, separator), 1):
-        if cells is None:
-            raise ValueError(f"{source}, row {number}: {_UNMATCHED}")
-        yield number, cells
+def _rows(text: str, separator: str, source: str) -> Iterator[Row]:
+    if '"' not in text:  # then each line is a row, and this is faster
+        return enumerate(_reader(io.StringIO(text, newline=""), separator, strict=True), 1)
+
+    def refuse(number: int) -> NoReturn:
+        raise ValueError(f"{source}, row {number}: {_UNMATCHED}")
+
+    records = enumerate(_records(_lines(text), separator), 1)
+    return ((number, refuse(number) if cells is None else cells) for number, (_, cells) in records)
 
 
 def _top(lines: list[str], separator: str, most: int) -> list[TopRow]:
@@ -172,8 +175,8 @@ def _has_row_names(
         return True
     raise ValueError(
         f"{source}, row {below[0].number}: every row has one cell more than the header, so the "
-        f"first column may hold row names, or the last may lack a header; name that column. "
-        f"Also, {UNQUOTED}"
+        f"first column may hold row names, or the last may lack a header; name that column "
+        f"({UNQUOTED})"
     )
 
 
@@ -198,21 +201,19 @@ def _salvage(lines: list[str], separator: str, header: Header, source: str) -> B
     return body_below(rows, header._replace(number=0), source, lenient=True)._replace(faults=faults)
 
 
-def _points_are_decimal(text: str, separator: str, below: list[TopRow]) -> bool:
-    """Whether no column of plain numbers can have points between its thousands."""
-    cells = (cell for row in below[: SEARCHED[0]] for cell in row.cells)
-    if separator not in COMMA_FREE or not below or "." in certain_marks(cells):
-        return True
-    shapes = text.translate(dict.fromkeys(b"0123456789+- ")).splitlines()[below[0].number - 1 :]
-    return len(set(shapes) - {""}) == 1  # so each column has a point in every cell, or in none
-
-
-def _matrix(text: str, separator: str, header: Header) -> Array | None:
-    """A body of nothing but finite numbers, read in C."""
-    delimiter = None if separator == SPACES else separator
-    with suppress(ValueError):
-        lines, above = io.StringIO(text, newline=None), header.number
+def _matrix(text: str, separator: str, header: Header, below: list[TopRow]) -> Array | None:
+    """A body of nothing but finite numbers, read in C, unless a point may mark thousands."""
+    data, delimiter = text.encode(), None if separator == SPACES else separator
+    lines, above = io.TextIOWrapper(io.BytesIO(data), "utf-8"), header.number
+    try:
         matrix = np.loadtxt(lines, delimiter=delimiter, comments=None, skiprows=above, ndmin=2)
-        if matrix.shape[1] == len(header.names) and np.isfinite(matrix).all():
-            return matrix
-    return None
+    except ValueError:
+        return None
+    if matrix.shape[1] != len(header.names) or not np.isfinite(matrix).all():
+        return None
+    sample = (cell for row in below[: SEARCHED[0]] for cell in row.cells)
+    if separator not in COMMA_FREE or b"." not in data or "." in certain_marks(sample):
+        return matrix
+    # Rows of one shape have no column in which only some cells have a point.
+    shapes = b"\n" + data.translate(None, b"0123456789+- \r").rstrip(b"\n")
+    return matrix if shapes.endswith(shapes[shapes.rindex(b"\n") :] * len(matrix)) else None

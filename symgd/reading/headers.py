@@ -125,7 +125,8 @@ def find_header(top: list[TopRow], wanted: Wanted, source: str) -> Header:
         names = names[1:]  # a comment mark in a cell of its own
     if wanted.count(names) < 2 and (start := _first_data(top, wanted)) is not None:
         first = top[start]
-        if k >= start or len(names) != len(first.cells):
+        between = (cell for row in top[k + 1 : start] if not row.marked for cell in row.cells)
+        if k >= start or len(names) != len(first.cells) or any(map(looks_numeric, between)):
             return _without_header(first, start, source)
     if all(looks_numeric(cell) for cell in names if cell) and (names[0] or not wanted.places):
         raise ValueError(

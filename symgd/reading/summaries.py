@@ -28,7 +28,8 @@ CERTAIN = 1e-6  # left out, under any new label
 
 _WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt|count|mean|average|avg|median|sd|std|std?.? ?dev"
 _NAME = re.compile(rf"(?i)(?:{_WORDS})[.: ]*")
-_HINT = re.compile(rf"(?i)\b(?:{_WORDS}|min(?:imum)?|max(?:imum)?|n)\b")
+_HINT = re.compile(rf"(?i)\b(?:{_WORDS}|minimum|maximum)\b")
+_SHORT = ("min", "max", "n")  # also the names of people and samples, so they only raise doubt
 
 Numbers: TypeAlias = Callable[[int], Array]  # a column by its place, with NaN for any text
 
@@ -81,8 +82,7 @@ class _Scan:
     def visit(self, k: int) -> None:
         label = self.labels[k]
         is_new = label.text not in self.data_labels
-        is_closing = k >= len(self.is_data) - CLOSING
-        is_odd = is_new and is_closing and (label.hints or self.data_shapes != {_shape(label.text)})
+        is_odd = k >= len(self.is_data) - CLOSING and self._stands_out(label)
         if k in self.named:
             if self._chance(k, fewest=1):
                 raise DoubtfulRow(k)
@@ -100,12 +100,20 @@ class _Scan:
         """The rows of the current run, unless together they are beyond chance."""
         return list(self.run) if math.prod(self.run.values()) > CERTAIN else []
 
+    def _stands_out(self, label: _Label) -> bool:
+        """Whether a label is new, and belongs to no series of those above."""
+        if label.text.casefold() in _SHORT:
+            return label.text not in self.data_labels
+        is_series = len(self.data_shapes) == 1 or len(self.is_data) > SEARCHED
+        belongs = is_series and _shape(label.text) in self.data_shapes and not label.hints
+        return not (belongs or label.text in self.data_labels)
+
     def _doubtful_chance(self, label: _Label) -> float:
         """Below a summary, any match will do."""
         if self.run and not self.unproved():
             return 1
-        breaks_series = len(self.data_shapes) == 1
-        return SUSPECT if self.run or label.hints or breaks_series else DOUBTFUL
+        is_suspect = label.hints or label.text.casefold() in _SHORT or len(self.data_shapes) == 1
+        return SUSPECT if self.run or is_suspect else DOUBTFUL
 
     def _add_summary(self, k: int, chance: float) -> None:
         self.run[k], self.is_data[k], self.strangers = chance, False, []
@@ -152,7 +160,7 @@ def _label(cells: list[str], places: list[int]) -> _Label | None:
 
 def _shape(label: str) -> str:
     """What the labels of a series share, as S9 and S10 do, or a and b."""
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]", "a", label))
+    return re.sub(r"\d+", "0", re.sub("[A-Z]", "A", re.sub("[a-z]", "a", label)))
 
 
 @np.errstate(all="ignore")
@@ -175,7 +183,13 @@ def _coincidence(
         if not (shared := matches if shared is None else shared & matches).any() and not is_named:
             return math.inf
         chance *= unit / max(unit, above.std(), abs(value - above.mean()))
+        if _is_round(above, 10 * unit) and not _is_round(value, 10 * unit):
+            chance /= 10  # data seldom have more digits in one row than in all the others
     return math.inf if is_named or shared is None else chance
+
+
+def _is_round(values: Any, unit: float) -> bool:
+    return bool(np.allclose(values / unit, np.round(values / unit), rtol=0))
 
 
 def _statistics(values: Array) -> Array:

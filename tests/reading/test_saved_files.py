@@ -156,6 +156,7 @@ def test_the_fast_path_agrees_with_the_slow_one(tmp_path, monkeypatch, separator
     [
         (SPACED, {"x": 0, "y": 1}),
         ("My data\n" + ROWS, {"x": 0, "y": -1}),
+        ("Probe A\nGain 5\n" * 60 + TABBED, {"x": 0, "y": 1}),
         ("# run 7\n#0,99\n" + ROWS, {"x": "0", "y": "1"}),
         (prefixed("a,b{},", ROWS), {"x": 2, "y": 3}),
         (ROWS.replace(",", ";").replace(".", ","), {"x": 0, "y": 1}),

@@ -61,6 +61,7 @@ def test_subtotals(used, labels):
     [
         (DATA + "Yhteensä,12.6,22.05", 6),
         ("id,x,y\nS1,1,4\nS2,2,9\nS3,3,8\nS4,4,15\nMediana,2.5,8.5", 6),
+        ("id,x,y\na,1,4.2\nb,2,9.1\nc,3,8.3\nd,4,15.5\nΣ,10,37.1", 6),
         (DATA + "Total,50,70\nEve,6.1,11.5", 6),
         (DATA + "Mean,3.15,5.5125\nSkewness,1.03,0.61", 7),
         (DATA.replace("Carla", "Sum,3.7,6.07\nCarla") + "Sum,8.9,20", 7),
