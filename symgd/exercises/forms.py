@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 from symgd.reading.tables import Table
 from symgd.report import printable, shorten, show_list
@@ -54,58 +55,83 @@ def question_columns(table: Table, questions: Sequence[str]) -> dict[str, int]:
     return places
 
 
+class _Candidate(NamedTuple):
+    """A column that may name the students, with its cells that are filled."""
+
+    place: int
+    kind: Kind
+    cells: list[str]
+
+    @property
+    def distinct(self) -> int:
+        return len(set(self.cells))
+
+    @property
+    def is_one_word(self) -> bool:
+        """Whether it holds surnames or given names, and not both."""
+        return self.kind == Kind.NAME and 2 * sum(" " in c for c in self.cells) < len(self.cells)
+
+
 def student_columns(table: Table, questions: Collection[int], given: str | int | None) -> list[int]:
     """The column that names the students, or the two over which their names are split."""
     if given is not None:
         if (place := table.place(table.header(given))) in questions:
             raise ValueError(f"the column {table.names[place]!r} holds answers; {_OPTION}")
         return [place]
-    sound = [k for k, row in enumerate(table.rows) if row not in table.faults] or range(len(table))
-    texts = {p: table.text(p) for p in range(len(table.names)) if p not in questions}
-    cells = {place: [text[k] for k in sound if text[k]] for place, text in texts.items()}
-    kinds = {p: _usual_kind(c) for p, c in cells.items() if 2 * len(c) >= len(sound)}
-    usable = [place for place, kind in kinds.items() if kind >= Kind.COUNT]
-    if not usable:
+    columns = list(_candidates(table, questions))
+    is_export = any(column.kind == Kind.TIME for column in columns)
+    if not (usable := [column for column in columns if column.kind >= Kind.COUNT]):
         raise table.lacks(f"no column seems to name the students; {_OPTION}", [])
-    distinct = {place: len(set(cells[place])) for place in usable}
-    is_export = Kind.TIME in kinds.values()
+    most = max(column.distinct for column in usable)
 
-    def fitness(place: int) -> tuple[int, ...]:
-        varies = 2 * distinct[place] > len(cells[place]) or distinct[place] == max(
-            distinct.values()
-        )
-        leads = place == 0 and not is_export and kinds[place] > Kind.COUNT
-        return varies or (leads and len(sound) < 4), leads, place < min(questions), kinds[place]
+    def varies(column: _Candidate) -> bool:
+        return 2 * column.distinct >= len(column.cells) or column.distinct == most
 
-    best = [place for place in usable if fitness(place) == max(map(fitness, usable))]
-    first, second = best[0], best[0] + 1
-    if kinds[first] == kinds.get(second) == Kind.NAME and fitness(second)[0]:
-        is_split = all(_is_one_word(cells[place]) for place in (first, second))
-        if is_split and (is_export or distinct[first] < len(cells[first])):
-            return [first, second]
-    if first == 0 or kinds[first] < Kind.NAME or all(cells[p] == cells[first] for p in best):
-        return [first]
-    if called := [place for place in best if _SAYS_NAME.search(table.names[place])]:
-        best = called
-    best = [place for place in best if distinct[place] == max(distinct[p] for p in best)]
-    if len(best) > 1:
-        listed = " or ".join(shorten(table.names[place], 40) for place in best)
+    def fitness(column: _Candidate) -> tuple[int, ...]:
+        leads = column.place == 0 and not is_export and column.kind > Kind.COUNT
+        return varies(column), leads, column.place < min(questions), column.kind
+
+    best = [column for column in usable if fitness(column) == max(map(fitness, usable))]
+    first = best[0]
+    if first.is_one_word and (is_export or first.distinct < len(first.cells)):
+        for second in usable:
+            if second.place == first.place + 1 and second.is_one_word and varies(second):
+                return [first.place, second.place]
+    if first.place == 0 or first.kind < Kind.NAME or all(c.cells == first.cells for c in best):
+        return [first.place]
+    return [_one_of(best, table)]
+
+
+def _one_of(columns: list[_Candidate], table: Table) -> int:
+    """Among columns that all hold names, the one that says so, or that repeats least."""
+    columns = [c for c in columns if _SAYS_NAME.search(table.names[c.place])] or columns
+    most = max(column.distinct for column in columns)
+    places = [column.place for column in columns if column.distinct == most]
+    if len(places) > 1:
+        listed = " or ".join(shorten(table.names[place], 40) for place in places)
         raise ValueError(printable(f"the students may be named by {listed}; {_OPTION}"))
-    return best
+    return places[0]
 
 
-def _usual_kind(cells: Sequence[str]) -> Kind:
-    return Counter(map(_kind, cells)).most_common(1)[0][0]
+def _candidates(table: Table, questions: Collection[int]) -> Iterator[_Candidate]:
+    """The other columns that are at least half filled, each with the kind of most of its cells."""
+    sound = [k for k, row in enumerate(table.rows) if row not in table.faults] or range(len(table))
+    for place in sorted({*range(len(table.names))} - {*questions}):
+        texts = table.text(place)
+        if 2 * len(cells := [texts[k] for k in sound if texts[k]]) < len(sound):
+            continue
+        kinds = Counter(map(_kind, cells))
+        kind = kinds.most_common(1)[0][0]
+        repeats = place > 0 and len(set(cells)) < len(cells)
+        is_score = kind == Kind.COUNT and (repeats or Kind.AMOUNT in kinds)
+        yield _Candidate(place, Kind.AMOUNT if is_score else kind, cells)
 
 
 def _kind(cell: str) -> Kind:
-    """
+    """What one cell looks like. A lone word in small letters is a login, or "anonymous".
+
     >>> [_kind(cell).name for cell in ("1.10.2026 9:00", "3 / 5", "7", "s1024", "Zoë Ng")]
     ['TIME', 'AMOUNT', 'COUNT', 'CODE', 'NAME']
     """
     kind = next((k for k, form in _PATTERNS.items() if re.fullmatch(form, cell[:200])), Kind.CODE)
     return Kind.CODE if kind == Kind.NAME and cell.islower() and " " not in cell else kind
-
-
-def _is_one_word(cells: Sequence[str]) -> bool:
-    return 2 * sum(" " in cell for cell in cells) < len(cells)

@@ -56,6 +56,7 @@ def mark(tmp_path, monkeypatch):
         ("id,name,q1", "1000{k},{a},2x", "10001"),
         ("id,q1,remark", "{k},2x,Well done {a}", "1"),
         ("id,q1", "#1{k},2x", "#11"),
+        ("Zeit,Punkte,Nr,q1", "9:0{k},1.5,{k},2x", "1"),
         ("q1,who", "2x,{a}", "Ann"),
     ],
 )
