@@ -218,9 +218,10 @@ class Fit(Result):
             for name, header in self.model.headers.items()
         ]
         used = f"{self.rows:,} row{'s' * (self.rows != 1)} of {self.model.source}"
-        counts = ", ".join(f"{count:,} {cause}" for cause, count in self.skipped.items())
-        skipped = f" ({counts} left out)" * bool(counts)
-        return f"{used}{skipped}; columns {show_list(names)}"
+        counts = {cause: f"{count:,} {cause}" for cause, count in self.skipped.items()}
+        above = f"; {counts.pop(ABOVE)} skipped" if ABOVE in counts else ""
+        skipped = f" ({', '.join(counts.values())} left out)" * bool(counts)
+        return f"{used}{skipped}; columns {show_list(names)}{above}"
 
     def _quality(self) -> str:
         name = self.loss if self.delta is None else f"huber(delta={show_number(self.delta, 4)})"

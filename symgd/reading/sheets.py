@@ -88,8 +88,8 @@ def body_below(
         skipped[kept[0]], kept = "of units", kept[1:]
     if not lenient:
         start, end = _extent(found, kept)
-        start *= header.names[0] != unnamed(0)
-        skipped |= dict.fromkeys(kept[:start], "of units")
+        if header.names[0] != unnamed(0):  # only a header has units
+            skipped |= dict.fromkeys(kept[:start], "of units")
         skipped |= dict.fromkeys(kept[end:], "below the table")
     for k, cells in found.uneven.items():
         if k not in skipped and (spaced or len(cells) > found.width):

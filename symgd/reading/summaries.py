@@ -29,7 +29,6 @@ CERTAIN = 1e-6  # left out, under any new label
 _WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt|count|mean|average|avg|median|sd|std|std?.? ?dev"
 _NAME = re.compile(rf"(?i)(?:{_WORDS})[.: ]*")
 _HINT = re.compile(rf"(?i)\b(?:{_WORDS}|minimum|maximum)\b")
-_SHORT = ("min", "max", "n")  # also the names of people and samples, so they only raise doubt
 
 Numbers: TypeAlias = Callable[[int], Array]  # a column by its place, with NaN for any text
 
@@ -43,6 +42,11 @@ class _Label(NamedTuple):
     cells: dict[int, str]  # the numbers that it stands for, by place
     hints: bool  # at a summary, by a word or by standing in a column of numbers
     names: bool  # a statistic, and nothing else
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is the name of a statistic that a person or a sample may have too."""
+        return self.text.casefold() in ("min", "max", "n")
 
 
 def find_summaries(
@@ -87,7 +91,7 @@ class _Scan:
             if self._chance(k, fewest=1):
                 raise DoubtfulRow(k)
             self._add_summary(k, 0)
-        elif is_new and label.hints and self._chance(k, fewest=2) < LIKELY:
+        elif self._is_announced(k):
             self._add_summary(k, 0)
         elif is_odd and (chance := self._chance(k, FEWEST)) <= self._doubtful_chance(label):
             self._add_summary(k, chance)
@@ -96,33 +100,37 @@ class _Scan:
         else:
             self._add_data(k, is_odd)
 
+    def _is_announced(self, k: int) -> bool:
+        """Whether a row's label hints at a summary, and its numbers bear that out."""
+        label = self.labels[k]
+        if self.run and not self.unproved() and (label.hints or label.is_short):
+            return self._chance(k, fewest=2) <= 1  # below a summary, any match will do
+        is_new = label.text not in self.data_labels
+        return is_new and label.hints and self._chance(k, fewest=2) < LIKELY
+
     def unproved(self) -> list[int]:
         """The rows of the current run, unless together they are beyond chance."""
         return list(self.run) if math.prod(self.run.values()) > CERTAIN else []
 
     def _stands_out(self, label: _Label) -> bool:
         """Whether a label is new, and belongs to no series of those above."""
-        if label.text.casefold() in _SHORT:
-            return label.text not in self.data_labels
         is_series = len(self.data_shapes) == 1 or len(self.is_data) > SEARCHED
         belongs = is_series and _shape(label.text) in self.data_shapes and not label.hints
-        return not (belongs or label.text in self.data_labels)
+        return label.is_short or not (belongs or label.text in self.data_labels)
 
     def _doubtful_chance(self, label: _Label) -> float:
-        """Below a summary, any match will do."""
-        if self.run and not self.unproved():
-            return 1
-        is_suspect = label.hints or label.text.casefold() in _SHORT or len(self.data_shapes) == 1
-        return SUSPECT if self.run or is_suspect else DOUBTFUL
+        is_out_of_place = label.hints or label.is_short or len(self.data_shapes) == 1
+        return SUSPECT if self.run or is_out_of_place else DOUBTFUL
 
     def _add_summary(self, k: int, chance: float) -> None:
         self.run[k], self.is_data[k], self.strangers = chance, False, []
         self.summary_labels.add(self.labels[k].text)
 
     def _add_data(self, k: int, is_odd: bool) -> None:
-        if coincidences := self.unproved():  # the data go on below them
-            self.is_data[coincidences] = True
-        elif self.run:
+        # The data go on, so weak matches above were coincidences.
+        weak = self.unproved() or [j for j, chance in self.run.items() if chance > DOUBTFUL]
+        self.is_data[weak] = True
+        if len(weak) < len(self.run):
             self.group, self.strangers = k, [k] if self.is_data[:k].any() else []
         if not is_odd:
             self.strangers = []

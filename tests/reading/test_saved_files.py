@@ -94,8 +94,11 @@ def test_only_the_data_are_fitted_and_the_rest_is_counted(fitted, content, skipp
 
 def test_the_report_gives_each_cause(fitted):
     result = fitted("Run 7\n" + NAMED + "# Eve,6,99\nFay,7,NA\nTotal,18,21.9\nby Bo\n")
-    causes = "1 above the header, 1 commented, 1 below the table, 1 with an empty cell"
-    assert f"4 rows of run.csv ({causes}, 1 of summary left out)" in " ".join(repr(result).split())
+    causes = "1 commented, 1 below the table, 1 with an empty cell, 1 of summary"
+    report = " ".join(repr(result).split())
+    assert (
+        f"4 rows of run.csv ({causes} left out); columns y, x; 1 above the header skipped" in report
+    )
     assert (result.left_out, sum(result.to_dict()["skipped"].values())) == (4, 5)
 
 

@@ -56,6 +56,12 @@ def test_subtotals(used, labels):
     assert used(grouped + "Grand Total,12.6,22.05\n") == Y
 
 
+def test_each_group_may_have_its_own_summaries(used):
+    group = "".join(f"S{k},{k},{k * k}\n" for k in range(1, 21))
+    summaries = "Mean,10.5,143.5\nMin,1,1\nMax,20,400\n"
+    assert used("id,x,y\n" + 2 * (group + summaries)) == 2 * [k * k for k in range(1, 21)]
+
+
 @pytest.mark.parametrize(
     ("content", "row"),
     [
