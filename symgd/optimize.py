@@ -175,6 +175,7 @@ def pose(
     layout, notes = formula.layout, []
     if not layout.size:
         raise ValueError(f"{formula} has no variables to adjust")
+    layout.require_real()
     low, high = formula.box(bounds)
     if x0 is None:
         start = next(defined_points(formula, low, high, options.seed))

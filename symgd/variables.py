@@ -180,16 +180,18 @@ class Layout:
         for name, assumption in self.assumptions.items():
             if not self.holds(name):
                 continue
-            if "integer" in assumption.words:
-                advice = "give its value in params, or let it be real"
-                raise ValueError(
-                    f"{name} is an integer, and only reals can vary smoothly; {advice}"
-                )
             k, (least, most) = self.place(name), assumption.ends
             low[k], high[k] = np.maximum(low[k], least), np.minimum(high[k], most)
             if np.any(low[k] > high[k]):
                 raise ValueError(f"the bounds of {name} contradict its sign: it is {assumption}")
         return low, high
+
+    def require_real(self) -> None:
+        """Refuse to optimize over an integer."""
+        for name, assumption in self.assumptions.items():
+            if "integer" in assumption.words and self.holds(name):
+                advice = "give its value in params, or let it be real"
+                raise ValueError(f"{name} is an integer, and only reals are optimized; {advice}")
 
     def holds(self, name: str) -> bool:
         """Whether this is the name of a variable, or of an array of them."""

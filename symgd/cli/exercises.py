@@ -9,12 +9,17 @@ import symgd
 from symgd.cli import options, values
 from symgd.cli.commands import INPUT, command, finish, show
 
-_wrt = click.option("--wrt", metavar="NAME", help="The variable; by default, each in turn.")
+_wrt = options.together(
+    click.option(
+        "--wrt", metavar="NAMES", help="A variable, or xy for a mixed partial; by default, each."
+    ),
+    options.count("--order", "Differentiate this many times."),
+)
 _style = click.option(
     "--format", "style", type=click.Choice(["text", "markdown", "latex"]), help="How to print."
 )
-# The options that each kind of check takes, beside --params.
-_CHECKS = {"derivative": ("wrt",), "gradient": ("at", "bounds"), "minimum": ("bounds",)}
+# The options that each kind of check takes, beside --params and --assume.
+_CHECKS = {"derivative": ("wrt", "order"), "gradient": ("at", "bounds"), "minimum": ("bounds",)}
 
 
 def _print(report: Any, as_json: bool, style: str) -> None:
@@ -28,7 +33,7 @@ def _print(report: Any, as_json: bool, style: str) -> None:
 @options.formula
 @_wrt
 @click.option("--steps", is_flag=True, help="Show the working, and name each rule.")
-@options.params
+@options.names
 @_style
 def derive(formula: str, as_json: bool, style: str = "text", **keywords: Any) -> None:
     """Differentiate a formula.
@@ -46,7 +51,7 @@ def derive(formula: str, as_json: bool, style: str = "text", **keywords: Any) ->
 @options.x0
 @options.method
 @options.count("--steps", "How many steps to work; 3 by default.")
-@options.params
+@options.names
 @options.settings
 @_style
 def explain(
@@ -65,7 +70,7 @@ def explain(
 @command("analyze")
 @options.formula
 @options.x0
-@options.params
+@options.names
 @_style
 def analyze(formula: str, as_json: bool, style: str = "text", **keywords: Any) -> None:
     """List the stationary points, and the learning rates that converge.
@@ -87,7 +92,7 @@ def analyze(formula: str, as_json: bool, style: str = "text", **keywords: Any) -
 @_wrt
 @options.listed("--at", read=values.read_values, metavar="POINT", help="Test --gradient near here.")
 @options.bounds
-@options.params
+@options.names
 @options.x0
 @options.method
 @options.settings
@@ -109,23 +114,25 @@ def check(formula: str, answer: str | None, as_json: bool, **keywords: Any) -> N
     if len(given) > 1:
         raise click.UsageError("give one answer: a derivative, --steps, --minimum or --gradient")
     kind, text = given[0] if given else ("gradient", None)
-    params = keywords.pop("params", None)
-    for name in keywords.keys() - _CHECKS.get(kind, keywords.keys() - {"wrt", "at", "bounds"}):
+    known = {name: keywords.pop(name) for name in ("params", "assume") if name in keywords}
+    for name in keywords.keys() - _CHECKS.get(
+        kind, keywords.keys() - {"wrt", "order", "at", "bounds"}
+    ):
         raise click.UsageError(
             f"--{name.replace('_', '-')} does not apply to a check of the {kind}"
         )
     if kind == "steps":
         x0 = keywords.pop("x0", None)
-        verdict = symgd.check_steps(formula, text, x0, params=params, **keywords)
+        verdict = symgd.check_steps(formula, text, x0, **known, **keywords)
     elif kind == "gradient":
         from symgd.formula import as_formula
 
         named = keywords.get("at"), keywords.get("bounds")
-        source = as_formula(formula, *named, params=params) if params else formula
+        source = as_formula(formula, *named, **known) if known else formula
         verdict = symgd.check_gradient(source, text and values.read_values(text), **keywords)
     else:
         checker: Any = symgd.check_minimum if kind == "minimum" else symgd.check_derivative
-        verdict = checker(formula, text, params=params, **keywords)
+        verdict = checker(formula, text, **known, **keywords)
     show(verdict, as_json)
     finish(bool(verdict))
 

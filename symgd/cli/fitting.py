@@ -24,7 +24,7 @@ def _number_or_name(text: str) -> float | str:
     options.x0,
     options.method,
     options.bounds,
-    options.params,
+    options.names,
     click.option(
         "--columns",
         "--column",

@@ -16,7 +16,7 @@ _run_options = options.together(
     options.method,
     options.bounds,
     options.constraints,
-    options.params,
+    options.names,
     options.stopping,
     options.seed,
     options.settings,
@@ -68,7 +68,7 @@ def maximize(formula: str, **keywords: Any) -> None:
     help='Each may have settings of its own, as in "gd,adam(lr=0.1)".',
 )
 @options.bounds
-@options.params
+@options.names
 @click.option("--maximize", is_flag=True, help="Climb, rather than descend.")
 @options.stopping
 @options.seed

@@ -67,12 +67,21 @@ constraints = listed(
     metavar="RELATIONS",
     help='Such as "x + y <= 1, x = 2y".',
 )
-params = listed(
-    "--params",
-    "--param",
-    read=values.read_named,
-    metavar="VALUES",
-    help="Named constants: a=2,b=pi/2, or an array w=1,2,3.",
+# What is known about the names in a formula.
+names = together(
+    listed(
+        "--params",
+        "--param",
+        read=values.read_named,
+        metavar="VALUES",
+        help="Named constants: a=2,b=pi/2, or an array w=1,2,3.",
+    ),
+    listed(
+        "--assume",
+        read=values.read_named,
+        metavar="FACTS",
+        help="What holds of a name: x=positive, or n=positive,integer.",
+    ),
 )
 steps = count("--steps", "Take exactly this many steps.")
 seed = count("--seed", "The seed of anything drawn at random.")

@@ -14,9 +14,11 @@ from symgd.cli.commands import OUTPUT, command, show
 @options.formula
 @click.argument("file", type=OUTPUT)
 @options.bounds
-@options.params
+@options.names
 @options.kind
-def plot(formula: str, file: Path, as_json: bool, params: Any = None, **keywords: Any) -> None:
+def plot(
+    formula: str, file: Path, as_json: bool, params: Any = None, assume: Any = None, **keywords: Any
+) -> None:
     """Draw a formula of one or two variables.
 
     To draw a run over it, use minimize with --plot.
@@ -28,7 +30,7 @@ def plot(formula: str, file: Path, as_json: bool, params: Any = None, **keywords
     from symgd import plots
     from symgd.formula import as_formula
 
-    read = as_formula(formula, keywords.get("bounds"), params=params)
+    read = as_formula(formula, keywords.get("bounds"), params=params, assume=assume)
     plots.save(file, read, **keywords)
     if as_json:
         click.echo(json.dumps({"formula": str(read), "file": str(file)}))

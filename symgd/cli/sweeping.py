@@ -20,7 +20,7 @@ from symgd.cli.runs import check_pictures, draw, went_well
 @options.count("--starts", "Draw this many starts inside the bounds.")
 @options.method
 @options.bounds
-@options.params
+@options.names
 @options.stopping
 @options.seed
 @options.settings

@@ -1,14 +1,15 @@
 """`grade`: mark a class's answers to a sheet."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from symgd.exercises.answers import without_frame
 from symgd.exercises.forms import question_columns, student_columns
 from symgd.exercises.marks import Mark, Marks, Solution
 from symgd.exercises.sheets import Question, read_sheet
@@ -46,6 +47,8 @@ def grade(
         marks = Marks([Solution(q.name, q.ask, q.formula, q.key) for q in questions])
     else:
         marks = _marked(questions, answers, student, progress)
+    doubts = [f"Check {q.name}, taken as {q.formula}: {why}" for q in questions for why in q.doubts]
+    marks = replace(marks, notes=[*doubts, *marks.notes])
     if out is not None:
         write_whole(out, marks.to_csv().encode("utf-8-sig"))  # Excel needs the signature
     return marks
@@ -112,7 +115,7 @@ def _judged(question: Question, text: str) -> tuple[str, str, str]:
         return "too_long", "", f"an answer may have {LONGEST_ANSWER:,} characters at most"
     text = text.removeprefix("'")  # a spreadsheet's mark for text
     try:
-        verdict = question.marker.check(re.sub(r"(?<=[^\d.])\.$", "", text))  # a full stop
+        verdict = question.marker.check(without_frame(text))
     except FormulaError as error:
         return "unreadable", "", error.reason
     except ValueError as error:

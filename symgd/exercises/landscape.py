@@ -33,7 +33,7 @@ class Landscape:
                 f"an exercise has 1 to {MOST_VARIABLES} variables, "
                 f"and {formula} has {formula.layout.size:,}"
             )
-        formula.box(None)  # which refuses an integer
+        formula.layout.require_real()
         self.formula, self.names = formula, formula.variables
         self.arithmetic = arithmetic or exact()
         self.partials = gradient(formula.written, formula.inputs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
+from symgd.assumptions import Assume
 from symgd.formula import Formula, Params, Source, declared_names, read_source
 from symgd.graph.nodes import DIV, SUB, Node, symbol
 from symgd.graph.printing import as_math
@@ -17,7 +18,7 @@ from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols, split_name
 from symgd.looped.table import MOST_PARAMETERS
 from symgd.reading.tables import Columns, Table, match_columns, names_in, read_table
-from symgd.reading.text import canonical_name, read_model
+from symgd.reading.text import Reading, canonical_name, read_model
 from symgd.report import Math, printable, shorten, show_number
 from symgd.variables import Layout, to_numbers
 
@@ -114,26 +115,32 @@ def join(
     sigma: Any,
     columns: Columns | None,
     sheet: str | None,
+    assume: Assume | None = None,
 ) -> Model:
     """Read a model and a table, and match them up. `declared` names are parameters."""
     constants, columns = declared_names(params), dict(columns or {})
     wanted = [*names_in(str(source)), *columns.values(), *[sigma] * isinstance(sigma, str)]
     table = read_table(data, wanted=wanted, sheet=sheet)
-    read = _sides(source, declared, constants, table.aliases(columns))
+    aliases, own_symbols = table.aliases(columns), dict[str, Any]()
+    assumed = [name for name in declared_names(assume) if name not in aliases]
+    read = _sides(source, [*declared, *assumed], constants, aliases, own_symbols)
     names = [[node.data for node in free_symbols(side)] for side in read]
     headers = match_columns(table, names, [*declared, *constants], columns)
 
-    whole = Formula(SUB(*read) if len(read) == 2 else read[0], params=params, _also=read)
+    reading = Reading(SUB(*read) if len(read) == 2 else read[0], None, own_symbols)
+    whole = Formula(reading, params=params, assume=assume, _also=read)
     *left, right = (stabilize(whole.write_out(side)) for side in whole.companions)
     arrays = {name: table.numbers(header) for name, header in headers.items()}
     if sigma is not None:
         arrays[SIGMA] = _sigmas(sigma, table, columns)
         headers |= {SIGMA: sigma} if isinstance(sigma, str) else {}
     arrays = _complete_rows(arrays, table.source)
+    for name in whole.assumptions.keys() & arrays.keys():
+        whole.assumptions[name].require(f"the column {name}", arrays[name])
     return Model(
         left=left[0] if left else None,
         right=right,
-        layout=_parameters(whole.variables, headers),
+        layout=_parameters(whole, headers),
         data=arrays,
         headers=headers,
         read=read,
@@ -150,22 +157,35 @@ def _skipped(table: Table, used: int) -> dict[str, int]:
 
 
 def _sides(
-    source: Source, declared: Sequence[str], constants: Sequence[str], columns: Collection[str]
+    source: Source,
+    declared: Sequence[str],
+    constants: Sequence[str],
+    columns: Collection[str],
+    own_symbols: dict[str, Any],
 ) -> list[Node]:
+    """The sides of a model. Any sympy symbols in it are added to `own_symbols`."""
     if isinstance(source, str):
         left, right = read_model(source, declared, constants=constants, columns=columns)
         if left is not None and (word := source.partition("=")[0].strip()).isidentifier():
             left = symbol(canonical_name(word))  # a mistyped yy is not y times y
         return [right] if left is None else [left, right]
-    sides = source.args if getattr(source, "is_Equality", False) else [source]
-    return [read_source(side, declared, constants)[0] for side in sides]
+    if getattr(source, "is_Equality", False):
+        from symgd.reading.expressions import lower_constraint
+
+        ((left, _, right),) = lower_constraint(source, own_symbols)
+        return [left, right]
+    reading = read_source(source, declared, constants)
+    own_symbols |= reading.symbols
+    return [reading.root]
 
 
-def _parameters(names: Sequence[str], columns: Collection[str]) -> Layout:
-    for name in names:
+def _parameters(whole: Formula, columns: Collection[str]) -> Layout:
+    for name in whole.variables:
         if (parts := split_name(name)) and parts[0] in columns:
             raise ValueError(f"{parts[0]} is a column, so it takes no index")
-    layout = Layout((name, None) for name in names if name not in columns)
+    layout = Layout(
+        ((name, None) for name in whole.variables if name not in columns), whole.assumptions
+    )
     if not layout.size:
         raise ValueError("the model has no parameters to fit: each name is a column or in params")
     if layout.size > MOST_PARAMETERS:

@@ -128,6 +128,8 @@ def outside_domain(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:
 
 
 def overflow_witness(steps: Iterable[Node]) -> Node:
-    """A value that is infinite where a divisor is so large that a quotient or its slope is lost."""
+    """A value that is infinite where a divisor is too large for a quotient's derivatives."""
     divisors = dict.fromkeys(node.args[1] for node in steps if node.op is DIV)
-    return sum((node * node for node in divisors if node.args and not node.constant), ZERO)
+    squares = [node * node for node in divisors if node.args and not node.constant]
+    total = sum(squares, ZERO)
+    return total * total  # a second derivative divides by the cube

@@ -79,7 +79,6 @@ class TableSum:
         if (sums := self.recall(x)) is None and self._spare > 0:
             self._spare -= 1
             sums = self.everything(x)
-        # A row whose curvature is not finite ends the rescue of the others.
         return sums if sums is not None and math.isfinite(sum(sums.tolist())) else None
 
     def value(self, x: Array) -> float:

@@ -14,7 +14,7 @@ from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
 from symgd.graph.structure import terms
 from symgd.graph.sums import MOST_TERMS, indices
 from symgd.methods.feasibility import Limits
-from symgd.methods.problem import DENSE, Outcome, Problem
+from symgd.methods.problem import DENSE, Mask, Outcome, Problem
 from symgd.methods.softening import is_smooth
 from symgd.objective import Evaluate
 from symgd.report import shorten, show_list, show_number
@@ -48,18 +48,28 @@ class Audit:
         return outcome if outcome.multipliers is None else self._with_true_multipliers(outcome)
 
     def missed(self, x: Array) -> list[str]:
-        """Each constraint that does not hold, and by how much.
-
-        A miss is measured against the constraint's own terms. Its gradient may be huge, as at a
-        pole, so it can only tighten the test, where all the terms may vanish together.
-        """
+        """Each constraint that does not hold, and by how much."""
         if not self.constraints:
             return []
-        limits = self._limits
-        misses, sizes = limits.misses(x), np.nan_to_num(self._sizes(x), posinf=0)
-        sizes = np.maximum(sizes, np.minimum(limits.scales(x), 1) * self._homogeneous)
-        rows = zip(self.constraints, misses, misses <= HELD * sizes, strict=True)
-        return [f"{shorten(c.text, 80)} by {miss:.3g}" for c, miss, holds in rows if not holds]
+        misses, holds, barely = self._standing(x)
+        if barely.any():  # then the variables that those need at 0 must do as well there
+            needed = np.nan_to_num(self._limits.evaluate(x)[1][barely]).any(axis=0)
+            zeroed = np.where(needed & (np.abs(x) < HELD * self.problem.unit), 0.0, x)
+            holds |= barely & np.isfinite(self._limits.misses(zeroed)).all()
+        rows = zip(self.constraints, misses, holds, strict=True)
+        return [f"{shorten(c.text, 80)} by {miss:.3g}" for c, miss, held in rows if not held]
+
+    def _standing(self, x: Array) -> tuple[Array, Mask, Mask]:
+        """Each miss, whether it is small beside its own terms, and else whether they all vanish.
+
+        A gradient may be huge, as at a pole, so it only ever tightens the second test.
+        """
+        misses = self._limits.misses(x)
+        holds = misses <= HELD * np.nan_to_num(self._sizes(x), posinf=0)
+        if holds.all():
+            return misses, holds, ~holds
+        tiny = misses <= HELD * np.minimum(self._limits.scales(x), 1)
+        return misses, holds, tiny & self._homogeneous & ~holds
 
     def multipliers(self, outcome: Outcome) -> dict[str, float]:
         """Those of the constraints and bounds that a checked minimum touches, where they exist."""
@@ -92,7 +102,7 @@ class Audit:
         return self.problem.objective.values([_size_of_terms(c.excess) for c in self.constraints])
 
     @cached_property
-    def _homogeneous(self) -> Array:
+    def _homogeneous(self) -> Mask:
         """Which constraints have no constant term."""
         constants = ([t for _, t in terms(c.excess) if t.constant] for c in self.constraints)
         return np.array([all(term is ZERO for term in found) for found in constants])
@@ -179,7 +189,8 @@ class Audit:
         for radius in _RADII:
             y = self._limits.restored(problem.clip(x + radius * size * (way / np.abs(way).max())))
             as_feasible = self._limits.violation(y) <= max(self._limits.violation(x), 4 * EPSILON)
-            if problem.objective.value(y) < level and as_feasible and not self.missed(y):
+            moved = problem.distance(x, y - x) > BALANCED * radius  # and not just back to x
+            if moved and as_feasible and problem.objective.value(y) < level and not self.missed(y):
                 return y
         return None
 

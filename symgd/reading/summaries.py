@@ -26,9 +26,10 @@ LIKELY = 1e-2  # left out, if its label hints at a summary
 DOUBTFUL = 1e-3  # refused, under any new label
 CERTAIN = 1e-6  # left out, under any new label
 
-_WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt|count|mean|average|avg|median|sd|std|std?.? ?dev"
+_WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt|count|mean|average|avg|median|std|std?.? ?dev"
+# SD is only a hint, as it is also a state and a person's initials.
 _NAME = re.compile(rf"(?i)(?:{_WORDS})[.: ]*")
-_HINT = re.compile(rf"(?i)\b(?:{_WORDS}|minimum|maximum)\b")
+_HINT = re.compile(rf"(?i)\b(?:{_WORDS}|minimum|maximum|sd)\b")
 
 Numbers: TypeAlias = Callable[[int], Array]  # a column by its place, with NaN for any text
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.methods.audit import Audit
 from symgd.methods.driver import RISES
 from symgd.methods.judging import endless, judge
 from symgd.methods.lanes import Ends, Lanes
@@ -124,8 +125,8 @@ class Sweep(Reportable):
         blown = (self._status == "") & (cut_short | ~np.isfinite(value))
         self._status[blown] = Status.DIVERGED
         for run, alike in _groups(np.flatnonzero(blown & (value < first)), np.sign(self._x)):
-            if outcome := endless(self._problem(run), self._x[run]):
-                self._status[alike] = outcome.status
+            if outcome := endless(problem := self._problem(run), self._x[run]):
+                self._status[alike] = Audit(problem).checked(outcome).status
         for lanes, runs in self.lanes:
             higher = runs[((value > first) & (self._status == ""))[runs]]
             if len(higher) and plan.options.limit > 1:
@@ -164,7 +165,8 @@ class Sweep(Reportable):
         grid = 2.0 ** np.floor(np.log2(allowed / 2))
         keys[runs] = np.round(x / grid) * grid
         for run, alike in _groups(runs[~sloping], keys):
-            self._status[alike] = judge(self._problem(run), self._x[run]).status
+            problem = self._problem(run)
+            self._status[alike] = Audit(problem).checked(judge(problem, self._x[run])).status
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that strict JSON can hold."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP, cores, in_parallel
+from symgd.assumptions import Assume
 from symgd.formula import Formula, Params, Source, as_formula
 from symgd.methods.choosing import choose, whole_number
 from symgd.methods.engine import FUSED
@@ -40,6 +41,7 @@ def sweep(
     starts: int | None = None,
     bounds: Bounds | None = None,
     params: Params | None = None,
+    assume: Assume | None = None,
     steps: int | None = None,
     max_steps: int | None = None,
     tol: float | None = None,
@@ -62,9 +64,10 @@ def sweep(
     if steps is None and max_steps is None:
         max_steps = _DEFAULT_MAX_STEPS
     options = Options(steps, max_steps, tol, seed)
-    formula = as_formula(formula, x0, bounds, params=params)
+    formula = as_formula(formula, x0, bounds, params=params, assume=assume)
     axes = _axes(method, settings)
     fixed = {name: value for name, value in settings.items() if name not in axes}
+    formula.layout.require_real()
     box = formula.box(bounds)
     room = MOST_NUMBERS // (math.prod(map(len, axes.values())) * max(1, formula.layout.size))
     plan = Plan(
