@@ -28,7 +28,13 @@ def _context(digits: int, thread: int) -> Any:
 
     mp = mpmath.MPContext()
     mp.dps = digits
+    # Each context has a class of its own, which pickle cannot find by name.
+    mp.mpf.__reduce__ = lambda value: (_unpickled, (digits, value._mpf_))
     return mp
+
+
+def _unpickled(digits: int, parts: tuple[int, ...]) -> Any:
+    return context(digits).make_mpf(parts)
 
 
 def to_precise(value: Any, mp: Any) -> Any:
