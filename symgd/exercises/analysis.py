@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, as_float
 from symgd.exercises import showing
 from symgd.exercises.deriving import Derivation
 from symgd.exercises.landscape import Landscape, Vector, floats
-from symgd.exercises.rates import Rates, curvatures, kth_iterate, limit_from
-from symgd.exercises.stationary import MOST_POINTS, kind_of, stationary_points
+from symgd.exercises.rates import Rates, kth_iterate, limit_from
+from symgd.exercises.sites import Site, shortened
+from symgd.exercises.stationary import classify, has_kinks, stationary_points
 from symgd.formula import Params, Source, as_formula
-from symgd.graph import ops
-from symgd.graph.nodes import walk
 from symgd.report import Block, Cell, Fields, Heading, Math, Reportable, Table, plain
 from symgd.variables import Point
 
@@ -32,11 +30,9 @@ def analyze(
     land = Landscape(as_formula(formula, x0, params=params))
     start = None if x0 is None else land.start(x0)
     found, complete = stationary_points(land)
-    found.sort(key=lambda point: float(abs(floats(point[0])).max()))
-    points = [Stationary.at(land, x, forms) for x, forms in found[:MOST_POINTS]]
-    points.sort(key=lambda point: floats(point.x).tolist())
+    points = [Stationary.at(site) for site in sorted(found, key=lambda site: site.precise)]
     limit = None if start is None else limit_from(land, start)
-    return Analysis(land, points, complete and len(found) <= MOST_POINTS, start, limit)
+    return Analysis(land, points, complete, start, limit)
 
 
 @dataclass(frozen=True)
@@ -55,15 +51,11 @@ class Stationary:
     rates: Rates | None
 
     @classmethod
-    def at(cls, land: Landscape, x: Vector, forms: Sequence[Math | None]) -> "Stationary":
-        kind, bends = kind_of(land, x), curvatures(land, x)
-        if bends and not all(isinstance(value, Fraction) for value in x):
-            bends = [bend if abs(bend) > 1e-25 else Fraction(0) for bend in bends]
-        shown = [form or showing.number_math(v) for form, v in zip(forms, x, strict=True)]
+    def at(cls, site: Site) -> "Stationary":
+        kind, bends, x = classify(site), site.curvatures, [*map(shortened, site.x)]
+        forms = [site.forms.get(k) or showing.number_math(value) for k, value in enumerate(x)]
         rates = Rates.of(bends) if kind == "minimum" else None
-        value = land.value(x)
-        value = value if isinstance(value, Fraction) or abs(value) > 1e-55 else Fraction(0)
-        return cls(x, shown, value, kind, bends or (), rates)
+        return cls(x, forms, shortened(site.value), kind, bends or (), rates)
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,8 +104,7 @@ class Analysis(Reportable):
             yield f"{found}: this list may be incomplete."
         elif not self.points:
             yield "There are none."
-        nodes = walk([self.land.formula.written])
-        if any(node.op.branches or node.op is ops.ABS for node in nodes):
+        if has_kinks(self.land):
             yield "A minimum may also lie at a kink, where there is no slope to be zero."
 
     def _advice(self) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Stationary points in closed form. sympy works in a process of its own, which can be stopped."""
+"""Zeros in closed form. sympy works in a process of its own, which can be stopped."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypedDict
 
 PATIENCE = 6.0  # seconds
@@ -19,13 +20,13 @@ class Coordinate(TypedDict):
 
 
 def solve_apart(
-    slopes: Sequence[Any], unknowns: Sequence[Any]
+    equations: Sequence[Any], unknowns: Sequence[Any], digits: int
 ) -> tuple[list[list[Coordinate]], bool]:
-    """The real zeros of sympy expressions that are found in time, and whether they are all."""
+    """Candidates for the real zeros of sympy expressions, and whether none is missing."""
     try:
         done = subprocess.run(
             [sys.executable, "-P", __file__],
-            input=pickle.dumps((list(slopes), list(unknowns))),
+            input=pickle.dumps((list(equations), list(unknowns), digits)),
             capture_output=True,
             timeout=PATIENCE,
             check=True,
@@ -37,39 +38,70 @@ def solve_apart(
     return points, complete
 
 
-def _solve(slopes: list[Any], unknowns: list[Any]) -> tuple[list[Any], bool]:
+def _solve(
+    equations: list[Any], unknowns: list[Any], digits: int
+) -> tuple[list[list[Coordinate]], bool]:
     import sympy
 
-    reals = [sympy.Dummy(real=True) for _ in unknowns]
-    slopes = [slope.xreplace(dict(zip(unknowns, reals, strict=True))) for slope in slopes]
-    if all(slope.is_rational_function(*reals) for slope in slopes):
-        tops = [sympy.together(slope).as_numer_denom()[0] for slope in slopes]
-        try:
-            if len(reals) == 1:
-                roots = sympy.Poly(tops[0], *reals).real_roots()
-                return [[root] for root in dict.fromkeys(roots)], tops[0].expand() != 0
-            if sympy.groebner(tops, *reals).is_zero_dimensional:
-                return sympy.solve_poly_system(tops, *reals, strict=True) or [], True
-        except (NotImplementedError, sympy.polys.polyerrors.BasePolynomialError):
-            pass
-    found = sympy.solve(slopes, reals, dict=True)
-    return [[point[x] for x in reals] for point in found if len(point) == len(reals)], False
+    from symgd.exercises.algebraic_systems import NotAlgebraic, candidates
+
+    try:
+        points, complete = candidates(equations, unknowns, digits)
+    except NotAlgebraic:
+        pass
+    else:
+        return [
+            [_coordinate(root.value, _in_radicals(*root, digits)) for root in point]
+            for point in points
+        ], complete
+    reals = {x: sympy.Dummy(real=True) for x in unknowns}
+    found = sympy.solve([e.xreplace(reals) for e in equations], [*reals.values()], dict=True)
+    forms = [[point[x] for x in reals.values()] for point in found if len(point) == len(reals)]
+    values = [[_real_value(form, digits) for form in point] for point in forms]
+    pairs = zip(values, forms, strict=True)
+    return [[*map(_coordinate, *pair)] for pair in pairs if None not in pair[0]], False
 
 
-def _coordinate(value: Any) -> Coordinate | None:
+def _real_value(form: Any, digits: int) -> Any:
+    if form.is_Rational:
+        return form
+    real, imaginary = form.evalf(digits).as_real_imag()
+    is_real = real.is_Number and real.is_finite and imaginary.is_Number
+    return real if is_real and abs(imaginary) * 10 ** (digits // 2) <= abs(real) else None
+
+
+def _in_radicals(value: Any, polynomial: Any, digits: int) -> Any:
+    """The root of a polynomial that has this value, if sympy can write it. Else None."""
+    if value.is_Rational:
+        return value
+    for form, root in _radical_roots(polynomial, digits):
+        if root is not None and abs(root - value) * 10 ** (digits - 2) <= abs(value):
+            return form
+    return None
+
+
+@cache
+def _radical_roots(polynomial: Any, digits: int) -> list[tuple[Any, Any]]:
     import sympy
 
-    real, imaginary = sympy.N(value, 70).as_real_imag()
-    if not (real.is_Number and real.is_finite and abs(imaginary) <= 1e-50 * (1 + abs(real))):
-        return None
-    text = str(value).replace("**", "^").replace("E", "e")
-    if len(text) > LONGEST_FORM or value.has(sympy.CRootOf, sympy.I):
-        return {"digits": str(real), "text": None, "latex": None}
-    digits = str(value if value.is_Rational else real)
-    return {"digits": digits, "text": text, "latex": sympy.latex(value)}
+    # The formulas for cubics and quartics are too long to read.
+    found = [
+        min(root, sympy.sqrtdenest(root), key=sympy.count_ops)
+        for factor, _ in polynomial.factor_list()[1]
+        for root in sympy.roots(factor, cubics=False, quartics=False)
+        if not root.has(sympy.I)
+    ]
+    return [(form, _real_value(form, digits)) for form in found]
+
+
+def _coordinate(value: Any, form: Any) -> Coordinate:
+    import sympy
+
+    text = str(form).replace("**", "^").replace("E", "e")
+    if form is None or len(text) > LONGEST_FORM or form.has(sympy.CRootOf, sympy.I):
+        return {"digits": str(value), "text": None, "latex": None}
+    return {"digits": str(value), "text": text, "latex": sympy.latex(form)}
 
 
 if __name__ == "__main__":
-    _points, _complete = _solve(*pickle.load(sys.stdin.buffer))
-    _real = [point for point in ([*map(_coordinate, p)] for p in _points) if all(point)]
-    json.dump([_real, _complete], sys.stdout)
+    json.dump(_solve(*pickle.load(sys.stdin.buffer)), sys.stdout)

@@ -6,10 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from symgd.arithmetic.exact import Exact, alike, is_finite, meant_by
+from symgd.arithmetic.exact import Exact, alike, meant_by
 from symgd.arithmetic.floats import Array
+from symgd.arithmetic.precise import DIGITS
 from symgd.exercises.features import values_at
-from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio, solve
+from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio
+from symgd.exercises.sites import MOST_IN_FULL, Gauge, Site
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ONE, Node, number, symbol
 from symgd.methods.equations import equation
@@ -17,35 +19,7 @@ from symgd.optimize import minimize
 from symgd.report import Math
 
 TRIAL_STEPS = 1000
-MOST_IN_CLOSED_FORM = 6  # variables
-
-
-def curvatures(land: Landscape, x: Vector) -> list[Exact] | None:
-    """The Hessian's eigenvalues from the least up, exact where they are short fractions."""
-    hessian = land.hessian(x)
-    if not any(value for i, row in enumerate(hessian) for value in row[:i]):
-        diagonal = [row[i] for i, row in enumerate(hessian)]
-        return sorted(alike(diagonal)) if all(map(is_finite, diagonal)) else None
-    matrix = np.array([floats(row) for row in hessian])
-    if not np.isfinite(matrix).all():
-        return None
-
-    rational = all(isinstance(h, Fraction) for row in hessian for h in row)
-
-    def is_eigenvalue(value: Fraction) -> bool:
-        shifted = (
-            [h - value * (i == j) for j, h in enumerate(row)] for i, row in enumerate(hessian)
-        )
-        return solve([[*row, value] for row in shifted]) is None
-
-    def sharpened(value: float) -> Exact:
-        plain = Fraction(value).limit_denominator(1000)
-        near = abs(plain - value) <= 1e-13 * abs(matrix).max()
-        if near and rational and is_eigenvalue(plain):
-            return plain
-        return Fraction(0) if near and not plain else meant_by(value)
-
-    return [sharpened(value) for value in np.linalg.eigvalsh(matrix).tolist()]
+CANCELLED = Fraction(1, 10 ** (DIGITS - 20))  # a sum this far below its terms is rounding noise
 
 
 @dataclass(frozen=True)
@@ -76,7 +50,7 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
     if not result.success:
         return None
     if land.quadratic:
-        rates = Rates.of(curvatures(land, start))
+        rates = Rates.of(Site(Gauge(land), start).curvatures)
         return rates.limit if rates else math.inf
     slope = abs(floats(land.slope(start))).max()
     beside = [land.formula.jac(result.x + way * 1e-9 * (abs(result.x) + 1e-9)) for way in (1, -1)]
@@ -91,7 +65,8 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
         tried = np.linspace(tried[failed[0] - 1], tried[failed[0]], 200)
     limit = meant_by(float(f"{tried[0]:.3g}"))
     # Just past the limit at the minimum, the swings grow too slowly for a trial to show it.
-    near = Rates.of(curvatures(land, land.stationary_near(result.x.tolist()) or result.x.tolist()))
+    bottom = land.stationary_near(result.x.tolist()) or [*map(meant_by, result.x.tolist())]
+    near = Rates.of(Site.polished(Gauge(land), bottom).curvatures)
     return near.limit if near and 0.99 < float(limit) / float(near.limit) < 1.02 else limit
 
 
@@ -122,13 +97,14 @@ def round_rate(ceiling: float) -> float:
 
 def kth_iterate(land: Landscape, centre: Vector, bends: Vector, start: Vector | None) -> list[Math]:
     """Gradient descent on a quadratic, after k steps: each eigenvalue's share decays on its own."""
-    if len(centre) > MOST_IN_CLOSED_FORM:
+    if len(centre) > MOST_IN_FULL:
         return []
     hessian, bends = land.hessian(centre), list(dict.fromkeys(bends))
 
     def share(vector: Vector, bend: Exact) -> Vector:  # by Sylvester's formula
         for other in (other for other in bends if other is not bend):
-            image = moved([dot(row, vector) for row in hessian], -other, vector)
+            pairs = zip(hessian, vector, strict=True)
+            image = [_clean_dot([*row, -other], [*vector, own]) for row, own in pairs]
             vector = [ratio(value, moved([bend], -1, [other])[0]) for value in image]
         return vector
 
@@ -150,6 +126,12 @@ def kth_iterate(land: Landscape, centre: Vector, bends: Vector, start: Vector | 
             parts = zip(totals, share(vector, bend), strict=True)
             totals = [_plus(total, _short(part).data, gap * decay) for total, part in parts]
     return [equation(f"{n}_k", total) for n, total in zip(land.names, totals, strict=True)]
+
+
+def _clean_dot(a: Vector, b: Vector) -> Exact:
+    total, size = dot(a, b), dot([*map(abs, a)], [*map(abs, b)])
+    noise = not isinstance(total, Fraction) and abs(total) < dot([size], [CANCELLED])
+    return Fraction(0) if noise else total
 
 
 def _plus(total: Node, weight: Fraction, term: Node) -> Node:

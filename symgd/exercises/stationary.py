@@ -1,83 +1,129 @@
 """Points of zero slope: where they are, and of which kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import product
-from typing import Any
+from itertools import chain, product
 
 import numpy as np
 
 from symgd.arithmetic.exact import alike, exact, is_finite, meant_by
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import context
-from symgd.exercises.closed_forms import solve_apart
+from symgd.exercises import showing
+from symgd.exercises.closed_forms import Coordinate, solve_apart
+from symgd.exercises.degenerate import MOST_VARIABLES, is_extremum
 from symgd.exercises.features import survey, values_at, zeros
-from symgd.exercises.landscape import Landscape, Vector, floats, moved
-from symgd.exercises.rates import curvatures
+from symgd.exercises.landscape import Landscape, Vector, floats
+from symgd.exercises.sites import FINE, Gauge, Site
 from symgd.formula import Formula
+from symgd.graph import ops
+from symgd.graph.nodes import walk
 from symgd.report import Math
 from symgd.result import Status
 from symgd.variables import Bounds
 
 MOST_POINTS = 20
+JUMPS = (ops.SIGN, ops.FLOOR, ops.CEIL, ops.ATAN2, ops.ACOT)
 STARTS = 80  # of the numerical search in several variables
-FINE = 400  # digits
+PLACES = 6  # decimals; ends of that search that agree to these are one
 
 
-def stationary_points(land: Landscape) -> tuple[list[tuple[Vector, list[Any]]], bool]:
-    """Each point with any closed forms of its coordinates, and whether there are no others."""
-    origin = [Fraction(0)] * len(land.names)
-    if land.quadratic and (step := land.newton_step(origin, range(len(origin)))) is not None:
-        return [(moved(origin, -1, step), [None] * len(origin))], True
-    if land.quadratic:  # singular: none, or a whole line or plane, of which the nearest is shown
-        hessian = np.array([floats(row) for row in land.hessian(origin)])
-        rough = np.linalg.lstsq(hessian, -floats(land.slope(origin)))[0]
-        x = [Fraction(value).limit_denominator(10**6) for value in rough.tolist()]
-        level = not any(land.slope(x))
-        return [(x, [None] * len(x))] * level, not level and not hessian.any()
+def stationary_points(land: Landscape) -> tuple[list[Site], bool]:
+    """Up to `MOST_POINTS` points, and whether there are no others."""
+    gauge = Gauge(land)
+    if land.quadratic:
+        sites, complete = _of_quadratic(gauge)
+        return [site for site in sites if _in_range(site)], complete
     try:
-        solved, complete = solve_apart(land.formula.gradient, land.formula.symbols)
+        solved, complete = _solved(gauge)
     except ValueError:  # too deep for sympy
         solved, complete = [], False
-    found: list[tuple[Vector, list[Any]]] = []
-    for point in solved:
-        x = [
-            context().mpf(c["digits"]) if "." in c["digits"] else Fraction(c["digits"])
-            for c in point
-        ]
-        forms = [c["text"] and Math(c["text"], c["latex"].__str__) for c in point]
-        if _is_level(land, x) and _is_new(floats(x), found, 0):
-            found.append((x, forms))
-    for rough in [] if complete else _rough_points(land):
-        if len(found) <= MOST_POINTS and _is_new(rough, found, 1e-7):
-            sharp = land.stationary_near([*map(meant_by, rough.tolist())])
-            if sharp and _is_level(land, sharp) and _is_new(floats(sharp), found, 1e-12):
-                found.append((sharp, [None] * len(sharp)))
+    found: list[Site] = []
+    # What was solved for comes first: the search may fill the list from a line of points.
+    for site in chain(sorted(solved, key=_distance), [] if complete else _searched(gauge, found)):
+        if _in_range(site) and not any(map(site.is_at, found)) and _is_level(site):
+            if len(found) == MOST_POINTS:
+                return found, False
+            found.append(site)
     return found, complete
 
 
-def _is_new(x: Array, found: Sequence[tuple[Vector, Any]], closeness: float) -> bool:
-    return not any(
-        np.allclose(x, floats(other), closeness, 1e-30 * closeness) for other, _ in found
+def _distance(site: Site) -> float:
+    return float(abs(floats(site.x)).max())
+
+
+def _in_range(site: Site) -> bool:
+    low, high = site.gauge.land.formula.box(None)
+    return all(
+        a <= x <= b for a, x, b in zip(low.tolist(), site.precise, high.tolist(), strict=True)
     )
 
 
-def _is_level(land: Landscape, x: Vector) -> bool:
-    """Whether the slope is zero at x, and is so on both sides of any kink there."""
-    formula, near = land.formula, floats(x)
-    if not (
-        np.isfinite(near).all() and is_finite(land.value(x)) and np.isfinite(formula.fun(near))
-    ):
+def _of_quadratic(gauge: Gauge) -> tuple[list[Site], bool]:
+    land, origin = gauge.land, [Fraction(0)] * len(gauge.land.names)
+    if (step := land.newton_step(origin, range(len(origin)))) is not None:
+        return [Site(gauge, [-move for move in step])], True
+    from sympy import Matrix
+
+    # Singular: there is none, or a whole line or plane, of which the nearest point is shown.
+    hessian, slope = Matrix(land.hessian(origin)), Matrix(land.slope(origin))
+    nearest = -hessian.pinv() * slope
+    if any(hessian * nearest + slope):
+        return [], True
+    return [Site(gauge, [Fraction(value.p, value.q) for value in nearest])], False
+
+
+def _solved(gauge: Gauge) -> tuple[list[Site], bool]:
+    from symgd.arithmetic.symbolic import to_sympy
+
+    def site(point: list[Coordinate]) -> Site:
+        x, forms = [], {}
+        for k, coordinate in enumerate(point):
+            digits, text = coordinate["digits"], coordinate["text"]
+            x.append(context(FINE).mpf(digits) if "." in digits else Fraction(digits))
+            if text and x[k] != Fraction(showing.decimal(x[k])):  # 1e-40 needs no fraction
+                forms[k] = Math(text, coordinate["latex"].__str__)
+        return Site(gauge, x, forms=forms)
+
+    land = gauge.land
+    points, complete = solve_apart(to_sympy(land.partials), to_sympy(land.formula.inputs), FINE)
+    return [*map(site, points)], complete
+
+
+def _searched(gauge: Gauge, known: list[Site]) -> Iterator[Site]:
+    land = gauge.land
+    for rough in _rough_points(land):
+        if not any(np.allclose(rough, floats(site.x), 1e-7, 0) for site in known):
+            x = land.stationary_near([*map(meant_by, rough.tolist())])
+            if x and np.isfinite([*floats(x), land.formula.fun(floats(x))]).all():
+                yield Site.polished(gauge, x)
+
+
+def _is_level(site: Site) -> bool:
+    if not is_finite(site.value):
         return False
-    scale = Fraction(max(abs(near).max(), 1))
+    slope = site.slope
+    if _is_smooth(site.gauge.land) and all(map(is_finite, slope)):
+        return not any(slope)
+    return _levels_out(site)
 
-    def steepness(distance: Fraction) -> float:
-        ways = [Fraction(7, 7 + 2 * k) for k in range(len(x))]
-        slopes = [land.slope(moved(x, sign * distance * scale, ways)) for sign in (1, -1)]
-        return float(abs(floats(slopes[0] + slopes[1])).max())
 
-    far = steepness(Fraction(1, 10**8))
-    return steepness(Fraction(1, 10**28)) <= 1e-3 * (far if far == far else 1e-12)
+def _levels_out(site: Site) -> bool:
+    """Whether the formula is continuous there, and its slope tends to zero from every side.
+
+    The slope at the point itself would not tell: it is 0 at the kink of |x|, and undefined at the
+    smooth bottom of sqrt(x^4 + y^4).
+    """
+    mp, tends = context(FINE), []
+    near = mp.mpf(10) ** -(site.digits // 2)
+    for way, turn in product((1, -1), repeat=2):
+        direction = [way * turn**k / mp.sqrt(k + 1) for k in range(len(site.x))]
+        inner, outer = ([reach * d for d in direction] for reach in (near, mp.sqrt(near)))
+        rises = [abs(site.rise(offset)) for offset in (inner, outer)]
+        if all(map(is_finite, rises)):  # else this side is beyond the edge of the domain
+            slopes = [mp.norm(site.slope_beside(offset)) for offset in (inner, outer)]
+            tends.append(2 * rises[0] <= rises[1] and 2 * slopes[0] <= slopes[1])
+    return bool(tends) and all(tends)
 
 
 def _rough_points(land: Landscape) -> Iterator[Array]:
@@ -103,19 +149,48 @@ def _rough_points(land: Landscape) -> Iterator[Array]:
     starts = np.random.default_rng(0).permutation(modest.T)[:STARTS]
     with np.errstate(all="ignore"):
         ends = [root(formula.jac, x, jac=formula.hess) for x in [0 * starts[0], *starts]]
-    level = {tuple(end.x.round(6)): end.x for end in ends if abs(end.fun).max() < 1e-7}
+        plain = [_plainest(formula, end.x) for end in ends if abs(end.fun).max() < 1e-7]
+    level = {tuple(x.round(PLACES)): x for x in plain}
     yield from sorted(level.values(), key=lambda x: abs(x).max())[: 2 * MOST_POINTS]
+
+
+def _plainest(formula: Formula, x: Array) -> Array:
+    """x with as few decimals as a level path leads to: along a line, any place is as good."""
+    for plain in map(x.round, range(PLACES + 1)):
+        slopes = abs(formula.jac(np.linspace(x, plain, 8))).max(axis=1)
+        if slopes.max() <= slopes[0] > slopes[-1] or not slopes.any():
+            return np.asarray(plain)
+    return x
+
+
+def has_kinks(land: Landscape) -> bool:
+    return any(node.op.branches or node.op is ops.ABS for node in walk([land.formula.written]))
+
+
+def _is_smooth(land: Landscape) -> bool:
+    return not has_kinks(land) and all(n.op not in JUMPS for n in walk([land.formula.written]))
 
 
 def kind_of(land: Landscape, x: Vector, bounds: Bounds | None = None) -> str:
     """Of a level point: "minimum", "maximum", "saddle" or "inflection"."""
-    bends = curvatures(land, x) if bounds is None else None
-    if bends and all(abs(bend) > 1e-25 for bend in bends):
+    return classify(Site.polished(Gauge(land), x), bounds)
+
+
+def classify(site: Site, bounds: Bounds | None = None) -> str:
+    land, x = site.gauge.land, site.x
+    low, high = land.formula.box(bounds)
+    inside = not np.any((floats(x) == low) | (floats(x) == high))
+    bends = site.curvatures if inside and _is_smooth(land) else None
+    if bends and (all(bends) or bends[0] < 0 < bends[-1]):
         return "minimum" if bends[0] > 0 else "maximum" if bends[-1] < 0 else "saddle"
-    if is_local_minimum(land, x, bounds):
-        return "minimum"
-    if is_local_minimum(Landscape(Formula(-land.formula.written, land.names)), x, bounds):
-        return "maximum"
+    for sense, kind in (1, "minimum"), (-1, "maximum"):
+        if inside and len(x) <= MOST_VARIABLES:
+            holds = is_extremum(site, sense)
+        else:
+            turned = Landscape(Formula(sense * land.formula.written, land.names))
+            holds = is_local_minimum(turned, x, np.column_stack([low, high]))
+        if holds:
+            return kind
     return "inflection" if len(x) == 1 else "saddle"
 
 
