@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, as_float
+from symgd.assumptions import Assume
 from symgd.exercises import showing
 from symgd.exercises.deriving import Derivation
 from symgd.exercises.landscape import Landscape, Vector, floats
@@ -17,7 +18,11 @@ from symgd.variables import Point
 
 
 def analyze(
-    formula: Source, x0: Point | None = None, *, params: Params | None = None
+    formula: Source,
+    x0: Point | None = None,
+    *,
+    params: Params | None = None,
+    assume: Assume | None = None,
 ) -> "Analysis":
     """The stationary points, each classified, and the rates at which gradient descent converges.
 
@@ -27,7 +32,7 @@ def analyze(
     >>> point.kind, str(point.x[0]), str(point.rates.limit), str(point.rates.best)
     ('minimum', '-2/9', '1/81', '1/162')
     """
-    land = Landscape(as_formula(formula, x0, params=params))
+    land = Landscape(as_formula(formula, x0, params=params, assume=assume))
     start = None if x0 is None else land.start(x0)
     found, complete = stationary_points(land)
     points = [Stationary.at(site) for site in sorted(found, key=lambda site: site.precise)]

@@ -9,6 +9,7 @@ import numpy as np
 from symgd.arithmetic.exact import alike, exact, is_finite, meant_by
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import context
+from symgd.assumptions import assumption_for
 from symgd.exercises import showing
 from symgd.exercises.closed_forms import Coordinate, solve_apart
 from symgd.exercises.degenerate import MOST_VARIABLES, is_extremum
@@ -53,10 +54,9 @@ def _distance(site: Site) -> float:
 
 
 def _in_range(site: Site) -> bool:
-    low, high = site.gauge.land.formula.box(None)
-    return all(
-        a <= x <= b for a, x, b in zip(low.tolist(), site.precise, high.tolist(), strict=True)
-    )
+    formula = site.gauge.land.formula
+    pairs = zip(formula.variables, site.precise, strict=True)
+    return all(assumption_for(name, formula.assumptions).nearby(x) == x for name, x in pairs)
 
 
 def _of_quadratic(gauge: Gauge) -> tuple[list[Site], bool]:
