@@ -54,11 +54,12 @@ def with_operators(tokens: Tokens, declared: Collection[str]) -> Tokens:
         is_partial = PARTIAL in found["by"]
         if found.start() < tokens.starts[done] or (not is_partial and f"d{names[0]}" in declared):
             continue
-        if found["of"].strip(f" {BREAK}"):
+        applies = tokens.words[end][0] not in "+-*/^)]},<>=\n"
+        if found["of"].strip(f" {BREAK}") or not applies:
             if is_partial or (found[0][0] == FRACTION and "d" not in declared):
                 advice = f"write d/d{names[0]} (...) around a formula"
                 tokens.doubt(f"{tokens.quote(first, end)} names a derivative; {advice}", first)
-        elif is_partial or tokens.words[end][0] not in "+-*/^)]},<>=\n":
+        else:
             if _order(found["order"]) != len(names):
                 raise tokens.error("the orders above and below this derivative differ", first)
             words += [*tokens.words[done:first], *(PARTIAL + name for name in names)]

@@ -81,6 +81,7 @@ REFUSED = r"""
     Φ(z)  ->  unknown function
     tg x  ->  tan
     \frac{dy}{dt}  ->  names a derivative
+    \frac{d}{dx}\cdot x^2  ->  names a derivative
     1.5x10^3 t  ->  times ten
     +-2x  ->  either sign
     x +- 2  ->  either sign
