@@ -118,6 +118,11 @@ class Names:
         return set("".join(name for name in self.alone - self.styled if len(name) <= 2))
 
     @cached_property
+    def initials_of_pairs(self) -> set[str]:
+        pairs = self.alone - self.declared - self.styled - _SPELLED_GREEK - FUNCTIONS.keys()
+        return {name[0] for name in pairs if len(name) == 2 and name.isalpha()}
+
+    @cached_property
     def styled(self) -> set[str]:
         return self.tokens.plain.styled
 
@@ -317,7 +322,9 @@ class Names:
         if not 1 < len(pieces) <= 3 or "".join(pieces) != word:
             return None
         if word.isalpha() and len(word) == 2:
-            likely = word[0] in self.in_use
+            # Names share a stem or a subscript (ka, kd; Vm, Km), but do not chain (lw, wh).
+            chained = word[1] != word[0] and word[1] in self.initials_of_pairs
+            likely = chained or word[0] in self.in_use
         elif word.isalpha():
             in_pairs = self.tokens.plain.is_latex and not self.paired.isdisjoint(word)
             likely = in_pairs or sum(map(self._is_variable, word)) > 1
