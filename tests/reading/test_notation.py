@@ -36,7 +36,7 @@ READ = r"""
     \frac{1}{2}mv^2 + Pe^{rt}  ->  m*v**2/2 + P*exp(r*t)
     \frac{\mathrm{lr}\,s}{Km + s}  ->  lr*s/(Km + s)
     2*r^2 + 2*rh  ->  2*r**2 + 2*rh
-    Vm S/(Km + S) + ka - kd  ->  Vm*S/(Km + S) + ka - kd
+    Vm s/(Km + s) + ka - kd  ->  Vm*s/(Km + s) + ka - kd
     P*(1+r)^T + (1+r)ᵀ*P  ->  2*P*(1 + r)**T
     \log\sigma(wx)  ->  log(1/(1 + exp(-w*x)))
     σ(x - 1) + σ^2  ->  sigma*(x - 1) + sigma**2

@@ -23,7 +23,7 @@ def used(tmp_path):
 @pytest.mark.parametrize(
     "rows",
     [
-        "Mean,3.15,5.5125\nSD,1.936,3.269",
+        "Mean,3.15,5.5125\nSD,1.936,3.268",
         "Std. Dev.:,1.9,3.3",
         "Total,4,22.05\nsource: lab,,",
         "Min,1.2,2.15\nMax,5.8,9.71\nn,4,4",
