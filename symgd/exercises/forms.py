@@ -79,6 +79,8 @@ def student_columns(table: Table, questions: Collection[int], given: str | int |
             raise ValueError(f"the column {table.names[place]!r} holds answers; {_OPTION}")
         return [place]
     columns = list(_candidates(table, questions))
+    if not columns and 0 not in questions:
+        return [0]  # the names were blanked, so each student goes by a row
     is_export = any(column.kind == Kind.TIME for column in columns)
     if not (usable := [column for column in columns if column.kind >= Kind.COUNT]):
         raise table.lacks(f"no column seems to name the students; {_OPTION}", [])

@@ -62,7 +62,7 @@ def _marked(
     asked = question_columns(table, names)
     if not asked or not len(table):
         problem = "there are no students" if asked else "no column is named for a question"
-        raise table.lacks(problem, names)
+        raise table.lacks(problem, [] if asked else names)
     present = [question for question in questions if question.name in asked]
     columns = [table.text(asked[question.name]) for question in present]
     who = student_columns(table, asked.values(), student)

@@ -101,3 +101,7 @@ def test_a_commented_row_is_counted_and_a_numbered_student_is_marked(mark):
     marks = mark("name,q1,q10", "{a},2x,1\n# Bo,2x,1\n#12,2x,1", count=1)
     assert [row.student for row in marks.rows[::2]] == ["Ann", "#12"]
     assert marks.notes == ["Rows that were skipped: 1 commented"]
+
+
+def test_students_whose_names_were_blanked_go_by_their_rows(mark):
+    assert [row.student for row in mark("name,q1", ",2x").rows] == ["row 2", "row 3", "row 4"]
