@@ -30,7 +30,7 @@ from symgd.report import (
     suggestion,
 )
 from symgd.resolving import Resolved
-from symgd.variables import Bounds, Layout, Point, name_of, to_numbers
+from symgd.variables import Layout, Point, name_of, to_numbers
 
 Source: TypeAlias = Any  # text, a sympy expression or a Formula
 Params: TypeAlias = Mapping[Any, Any]
@@ -125,9 +125,6 @@ class Formula(Reportable):
 
     def write_out(self, node: Node) -> Node:
         return write_out(node, self.arrays, LONGEST_FLAT) if self.looped else node
-
-    def box(self, bounds: Bounds | None) -> tuple[Array, Array]:
-        return self.layout.bounds(bounds)
 
     @cached_property
     def flat(self) -> Node:

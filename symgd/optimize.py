@@ -176,7 +176,7 @@ def pose(
     if not layout.size:
         raise ValueError(f"{formula} has no variables to adjust")
     layout.require_real()
-    low, high = formula.box(bounds)
+    low, high = formula.layout.bounds(bounds)
     if x0 is None:
         start = next(defined_points(formula, low, high, options.seed))
     else:

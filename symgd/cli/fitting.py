@@ -48,6 +48,7 @@ def _number_or_name(text: str) -> float | str:
         "--loss", metavar="NAME", help="squares, mean-squares, absolute, huber or formula."
     ),
     click.option("--delta", metavar="NUMBER", help="For huber: the largest residual to square."),
+    click.option("--errors", metavar="NAME", help="The standard errors: hessian or sandwich."),
     options.count("--batch-size", "For an update rule: the rows in each step."),
     options.count("--epochs", "Pass over the data exactly this many times."),
     click.option("--shuffle/--no-shuffle", default=None, help="By default, batches are shuffled."),

@@ -70,7 +70,7 @@ class MinimumQuestion:
 
     def __init__(self, formula: Formula, bounds: Bounds | None = None) -> None:
         self.land, self.formula, self.bounds = Landscape(formula), formula, bounds
-        self.low, self.high = formula.box(bounds)
+        self.low, self.high = formula.layout.bounds(bounds)
 
     @property
     def key(self) -> str:

@@ -178,7 +178,7 @@ def kind_of(land: Landscape, x: Vector, bounds: Bounds | None = None) -> str:
 
 def classify(site: Site, bounds: Bounds | None = None) -> str:
     land, x = site.gauge.land, site.x
-    low, high = land.formula.box(bounds)
+    low, high = land.formula.layout.bounds(bounds)
     inside = not np.any((floats(x) == low) | (floats(x) == high))
     bends = site.curvatures if inside and _is_smooth(land) else None
     if bends and (all(bends) or bends[0] < 0 < bends[-1]):
@@ -203,7 +203,7 @@ def is_local_minimum(land: Landscape, x: Vector, bounds: Bounds | None) -> bool:
 
 def _falls_beside(land: Landscape, x: Vector, bounds: Bounds | None, reach: Fraction) -> bool:
     """Whether a tiny move along some axis goes down. This holds at kinks and bounds too."""
-    fine, (low, high) = Landscape(land.formula, exact(FINE)), land.formula.box(bounds)
+    fine, (low, high) = Landscape(land.formula, exact(FINE)), land.formula.layout.bounds(bounds)
     here, near = fine.value(x), floats(x)
     for k, way in product(range(len(x)), (1, -1)):
         if near[k] == (high if way > 0 else low)[k]:

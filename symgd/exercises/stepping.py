@@ -57,7 +57,7 @@ def stepper(land: Landscape, method: Method) -> Step:
         step = _line_searches(land, conjugate=method.name == "cg")
     else:
         step = _rule(land, method.rule or RULES["gd"]())
-    low, high = land.formula.box(None)
+    low, high = land.formula.layout.bounds(None)
 
     def checked(at: Position) -> Position:
         after = step(at)

@@ -1,21 +1,23 @@
 """`fit`: check what was asked, run it, and report."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import BLOCK
+from symgd.assumptions import Assume
 from symgd.fitting.losses import ROBUST, check_loss, row_loss, summed
 from symgd.fitting.model import Model, join
-from symgd.fitting.plateaus import on_plateau
 from symgd.fitting.rehearsal import SAMPLE, Rehearsal
 from symgd.fitting.result import Fit
-from symgd.fitting.uncertainty import Uncertainty, assess
+from symgd.fitting.review import Review
+from symgd.fitting.uncertainty import Uncertainty, assess, check_errors
 from symgd.formula import Params, Source, declared_names
 from symgd.graph.nodes import Node
 from symgd.graph.printing import as_math
@@ -23,8 +25,9 @@ from symgd.graph.structure import symbols
 from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.steppers import Batches
 from symgd.optimize import Options, solve
+from symgd.reading.tables import Columns
 from symgd.report import show_list
-from symgd.result import History, Result, Status
+from symgd.result import History, Result
 from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
 
@@ -43,23 +46,27 @@ def fit(
     absolute_sigma: bool = True,
     loss: str = "squares",
     delta: float | None = None,
+    errors: str | None = None,
     batch_size: int | None = None,
     epochs: int | None = None,
     shuffle: bool = True,
     bounds: Bounds | None = None,
     params: Params | None = None,
-    columns: Mapping[str, str] | None = None,
+    assume: Assume | None = None,
+    columns: Columns | None = None,
     sheet: str | None = None,
     **settings: Any,
 ) -> Fit:
-    """Fit `left = right` to a table: a path, a mapping of columns or a data frame.
+    """Fit `left = right` to a table: a path or "-", a mapping of columns, or a data frame.
 
     Names that are columns are data, and the rest are parameters unless `params` fixes them. A start
-    is found for any that `x0` leaves out. `columns` gives names to headers such as "Time (s)".
+    is found for any that `x0` leaves out. `columns` gives names to headers such as "Time (s)",
+    or to positions from 0. `assume` says what holds of a name; a sign bounds a parameter at 0.
 
     `sigma` is the standard deviation of each row, as a column's name or as numbers; if it is known
     only up to a factor, pass `absolute_sigma=False`. `loss` is squares, mean-squares, absolute,
     huber (with its threshold `delta`), or formula if the model is itself the loss of one row.
+    `errors` is hessian, which trusts the loss to describe the noise, or sandwich, which does not.
     An update rule takes `batch_size` rows a step, for `epochs` passes over the data. Other keywords
     are the options of `minimize` and the settings of the method.
 
@@ -78,22 +85,31 @@ def fit(
         data,
         declared=declared_names(x0, bounds),
         params=params,
+        assume=assume,
         sigma=sigma,
         columns=columns,
         sheet=sheet,
     )
     _check_model(joined, loss, sigma, chosen, bounds)
     delta = _checked_delta(delta, loss)
+    check_errors(errors, loss)
     batches, options = _schedule(joined, chosen, options, loss, batch_size, epochs, shuffle)
 
-    rehearsal = Rehearsal(joined, bounds, options.seed)
-    start, searched = rehearsal.start(x0, chosen.name not in _DEFAULTS, loss in ROBUST)
+    rehearsal = Rehearsal(joined, x0, bounds, options.seed)
+    start, searched = rehearsal.start(chosen.name not in _DEFAULTS, loss in ROBUST)
+    # Where nobody chose the steps or counts them, one may be added that leaps to a better end.
+    may_move = chosen.name in _DEFAULTS and not _watched(options)
     with _naming_the_row(joined, start, bounds):
         if loss == "huber" and delta is None:
             delta, robust = rehearsal.huber(start)
             start = robust if searched else start
+        start = rehearsal.tidied(start) if searched else start
         result = _run(rehearsal, row_loss(joined, loss, delta), start, chosen, options, batches)
-    result, uncertainty = _judged(joined, result, loss, delta, sigma is not None and absolute_sigma)
+    if may_move and (alias := rehearsal.alias(result.x)) is not None:
+        result = _joined(result.history, solve(result.formula, alias, chosen, bounds, options))
+    known_sigma = sigma is not None and absolute_sigma
+    error_bars = partial(assess, loss=loss, delta=delta, known_sigma=known_sigma, errors=errors)
+    result, uncertainty = Review(rehearsal, loss, delta, error_bars, may_move)(result)
     result.notes = [*result.notes, *_notes(result, uncertainty, searched)]
     if batch_size is not None:
         result.settings = result.settings | {"batch_size": batch_size}
@@ -186,30 +202,25 @@ def _run(
 ) -> Result:
     """On a long table, the first step of the default method is a fit to a sample."""
     formula, bounds = summed(body, rehearsal.model), rehearsal.bounds
-    watched = options.callback or options.steps is not None or options.max_steps is not None
-    wanted = method.name in _DEFAULTS and rehearsal.model.rows > 4 * SAMPLE and not watched
-    inside = np.array_equal(start, start.clip(*formula.box(bounds)))
+    wanted = (
+        method.name in _DEFAULTS and rehearsal.model.rows > 4 * SAMPLE and not _watched(options)
+    )
+    inside = np.array_equal(start, start.clip(*formula.layout.bounds(bounds)))
     if not (wanted and inside) or (nearer := rehearsal.shortcut(body, formula, start)) is None:
         return solve(formula, start, method, bounds, options, batches=batches)
-    result = solve(formula, nearer, method, bounds, options)
-    steps, x = result.history.step, result.history.x
-    history = History(formula, np.append(0, steps + 1), np.vstack([start, x]))
-    return replace(result, history=history, nit=result.nit + 1)
+    first = History(formula, np.zeros(1, np.int64), start[None])
+    return _joined(first, solve(formula, nearer, method, bounds, options))
 
 
-def _judged(
-    model: Model, result: Result, loss: str, delta: float | None, known_sigma: bool
-) -> tuple[Result, Uncertainty]:
-    """The error bars, and the result with no claim of success if it is on a plateau."""
-    uncertainty = assess(model, result, loss, delta, known_sigma)
-    if not (uncertainty.confounded.any() and on_plateau(model, result.x, *result.bounds)):
-        return result, uncertainty
-    message = (
-        f"the model has gone flat in {show_list(_names(result, uncertainty.confounded))} here, "
-        "so the way on cannot be seen; try another start, or add bounds"
-    )
-    result = replace(result, status=Status.STALLED, message=message, proved=False)
-    return result, assess(model, result, loss, delta, known_sigma)
+def _watched(options: Options) -> bool:
+    return bool(options.callback) or options.steps is not None or options.max_steps is not None
+
+
+def _joined(past: History, result: Result) -> Result:
+    """`result` as the sequel of an earlier history, with the leap between them as one step."""
+    before, sequel = int(past.step[-1]) + 1, result.history
+    steps, x = np.append(past.step, sequel.step + before), np.vstack([past.x, sequel.x])
+    return replace(result, history=History(result.formula, steps, x), nit=result.nit + before)
 
 
 def _names(result: Result, which: Any) -> list[str]:

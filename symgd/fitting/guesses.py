@@ -17,6 +17,7 @@ from symgd.graph.nodes import (
     MUL,
     NEG,
     NUMBER,
+    ONE,
     POW,
     SUB,
     SYMBOL,
@@ -24,13 +25,11 @@ from symgd.graph.nodes import (
     Node,
     walk,
 )
-from symgd.graph.structure import symbols
 
-_SAME_UNIT = {ADD, SUB, NEG, WHERE, LESS, LESS_EQUAL, ops.ABS, ops.MAX, ops.MIN, ops.HYPOT}
+_KINKS = {WHERE, ops.ABS, ops.RELU, ops.MAX, ops.MIN}
+_SAME_UNIT = {ADD, SUB, NEG, LESS, LESS_EQUAL, ops.HYPOT, *_KINKS}
 _ANY_UNIT = {LOG, ops.LOG2, ops.LOG10, ops.SIGN, ops.ATAN2}
 _ROOTS = {ops.SQRT: 1 / 2, ops.CBRT: 1 / 3}
-_WAVES = {ops.SIN, ops.COS}
-_PADDING = 4  # frequencies in the spectrum for each whole number of cycles
 _WILD = 0.15  # the share of guesses that ignore units, which constants in a model may hide
 
 
@@ -76,7 +75,7 @@ def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None)
     columns = [model.data[name] for name in names]
     sizes = np.array([np.abs(column).max() or 1.0 for column in columns])
     spans = np.array([np.ptp(column) or size for column, size in zip(columns, sizes, strict=True)])
-    waves = set(symbols(node for node in walk([model.right]) if node.op in _WAVES))
+    exponents = {node.args[0]: node.args[1] for node in walk([model.right]) if node.op is POW}
 
     def mixed(share: float, these: Any, others: Any) -> Array:
         return np.asarray(np.where(random.random(count) < share, these, others))
@@ -91,9 +90,9 @@ def guesses(model: Model, low: Array, high: Array, count: int, seed: int | None)
             values = mixed(0.15, span * model.rows ** (-power * random.random(count)), values)
             if power > 0:
                 values = mixed(0.5, _places(column, model.response, count, random), values)
-            if model.parameters[k] in waves and model.response is not None:
-                turns = _cycles(column, model.response, count, random) * mixed(0.5, 1, 2 * np.pi)
-                values = mixed(0.7, span * turns**-power, values)
+        for name in model.columns_in(exponents.get(model.parameters[k], ONE)):
+            rates = random.normal(0, 3, count) / spans[names.index(name)]  # b^x is exp(x*log(b))
+            values = mixed(0.7, np.exp(rates), values)
         wild = random.choice([1, 1, *sizes, *1 / sizes], count) * 10 ** random.normal(0, 1.5, count)
         points[:, k] = _within(mixed(_WILD, signs * wild, values), low[k], high[k], random)
     return points
@@ -105,16 +104,6 @@ def _places(column: Array, response: Array | None, count: int, random: Generator
     if response is not None:
         rows[::4] = random.choice([response.argmax(), response.argmin()], len(rows[::4]))
     return np.asarray(column[rows] * random.choice([1] * 7 + [-1], count))
-
-
-def _cycles(column: Array, response: Array, count: int, random: Generator) -> Array:
-    """Numbers of cycles across a column, drawn by their strength in the response's spectrum."""
-    places, rows = np.unique(column, return_index=True)
-    even = np.interp(np.linspace(places[0], places[-1], len(rows)), places, response[rows])
-    strength = np.abs(np.fft.rfft(even - even.mean(), _PADDING * len(rows)))
-    chances = np.nan_to_num(strength / strength.max()) ** 2 + 0.5 / len(strength)
-    drawn = random.choice(len(chances), count, p=chances / chances.sum())
-    return np.asarray(drawn + random.uniform(0, 0.5, count)) / _PADDING
 
 
 def _within(values: Array, low: float, high: float, random: Generator) -> Array:

@@ -115,7 +115,7 @@ def join(
     sigma: Any,
     columns: Columns | None,
     sheet: str | None,
-    assume: Assume | None = None,
+    assume: Assume | None,
 ) -> Model:
     """Read a model and a table, and match them up. `declared` names are parameters."""
     constants, columns = declared_names(params), dict(columns or {})

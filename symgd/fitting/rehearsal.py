@@ -1,16 +1,21 @@
 """What is settled before the run that is reported: its start, and Huber's threshold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.fitting.centring import Centring
+from symgd.fitting.curves import is_linear
 from symgd.fitting.losses import row_loss, summed
 from symgd.fitting.model import Model
-from symgd.fitting.starts import find_starts, linear_parameters
+from symgd.fitting.rank import ILL, inverse_at
+from symgd.fitting.starts import find_starts, zeroed
+from symgd.fitting.waves import unaliased
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
 from symgd.looped.table import FEW
@@ -29,46 +34,84 @@ class Rehearsal:
     """Short runs on a sample of the rows."""
 
     model: Model
+    x0: Point | None
     bounds: Bounds | None
     seed: int | None
+    centred_starts: list[Array] = field(default_factory=list)  # any that the search found
+
+    @cached_property
+    def centring(self) -> Centring:
+        return Centring(self.model, *self.model.layout.bounds(self.bounds))
 
     @cached_property
     def sample(self) -> Model:
         return self.model.sample(SAMPLE)
 
-    def descended(self, formula: Formula, x: Array) -> tuple[Array, bool]:
-        """The end of a short descent, and whether it came to rest. No verdict is sought."""
-        problem, x, _ = pose(formula, x, self.bounds, Options())
-        squares = problem.objective.linearize is not None
-        points = [x, *islice(descend(problem, x, squares), _STEPS)]
-        return points[-1], len(points) <= _STEPS
+    @cached_property
+    def _given(self) -> tuple[Array, Any]:
+        """The values in x0, and which parameters it leaves out."""
+        layout, x0 = self.model.layout, self.x0
+        if x0 is None:
+            return np.zeros(layout.size), np.ones(layout.size, bool)
+        given = layout.point(x0, "the start", fill=np.zeros(layout.size))
+        missing = np.isnan(layout.point(x0, "the start", fill=np.full(layout.size, np.nan)))
+        return given, missing & ~np.isnan(given)
 
-    def start(self, x0: Point | None, from_zero: bool, robust: bool) -> tuple[Array, bool]:
+    @cached_property
+    def _searched_box(self) -> Array:
+        """The bounds, closed on each value that x0 gives."""
+        (given, missing), box = self._given, (self.centring.low, self.centring.high)
+        return np.where(missing, box, given.clip(*box))
+
+    def start(self, from_zero: bool, robust: bool) -> tuple[Array, bool]:
         """The start, and whether any of it was searched for.
 
         With `from_zero`, a linear model starts at 0 as in a textbook, since any start will do.
         """
-        model, layout = self.model, self.model.layout
-        given, missing = np.zeros(layout.size), np.full(layout.size, x0 is None)
-        if x0 is not None:
-            given = layout.point(x0, "the start", fill=given)
-            missing = np.isnan(layout.point(x0, "the start", fill=np.full(layout.size, np.nan)))
-            missing &= ~np.isnan(given)
+        model, centring, (given, missing) = self.model, self.centring, self._given
         if not (missing.any() and np.isfinite(given).all()):
             return given, False
-        low, high = layout.bounds(self.bounds)
-        if from_zero and len(linear_parameters(model, range(layout.size))) == layout.size:
+        low, high = self._searched_box
+        if from_zero and is_linear(model):
             return np.where(missing, np.clip(0, low, high), given), False
-        held = given.clip(low, high)
-        low, high = np.where(missing, low, held), np.where(missing, high, held)
-        starts = np.where(missing, find_starts(model, low, high, self.seed, robust), given)
-        if model.left is None and missing.all() and layout.size <= FEW:
-            return min(starts, key=partial(self._reached, summed(model.right, self.sample))), True
-        return starts[0], True
+        if self._wants_centring and (twin := centring.twin) and missing[centring.moved].all():
+            centred = self.searched(twin, *centring.twin_bounds(low, high), robust)
+            self.centred_starts.append(centred)
+            x = centring.from_twin(centred)
+            if centring.agree(x, centred, share=1) and ((low <= x) & (x <= high)).all():
+                return np.where(missing, x, given), True
+        return np.where(missing, self.searched(model, low, high, robust), given), True
 
-    def _reached(self, formula: Formula, x: Array) -> float:
+    def tidied(self, start: Array) -> Array:
+        """A start that was searched for, with its waves at their slowest and no noise for 0."""
+        low, high = self._searched_box
+        start = unaliased(self.model, start, np.full(len(start), np.nan), low, high)
+        return zeroed(self.model, start, low, high)
+
+    def alias(self, end: Array) -> Array | None:
+        """A point that ties with the end of a run, and whose waves are slower or nearer to x0."""
+        (given, missing), low, high = self._given, self.centring.low, self.centring.high
+        x = unaliased(self.model, end, np.where(missing, np.nan, given), low, high)
+        return None if x is end else zeroed(self.model, x, low, high)
+
+    @property
+    def _wants_centring(self) -> bool:
+        """On far columns, only a linear model shows beforehand that it is well-conditioned."""
+        model, everything = self.model, np.ones(self.model.layout.size, bool)
+        if not (self.centring.far and is_linear(model)):
+            return bool(self.centring.far)
+        return inverse_at(model, 1.0 * everything, everything).condition > ILL
+
+    def searched(self, model: Model, low: Array, high: Array, robust: bool) -> Array:
+        starts = find_starts(model, low, high, self.seed, robust)
+        if model.left is None and (low < high).all() and len(low) <= FEW:
+            formula = summed(model.right, model.sample(SAMPLE))
+            return np.asarray(min(starts, key=partial(self._reached, formula, np.c_[low, high])))
+        return np.asarray(starts[0])
+
+    def _reached(self, formula: Formula, box: Array, x: Array) -> float:
         defined = math.isfinite(formula.objective.value(x))  # the search saw fewer rows
-        return formula.objective.value(self.descended(formula, x)[0]) if defined else math.inf
+        return formula.objective.value(_descended(formula, x, box)[0]) if defined else math.inf
 
     def shortcut(self, body: Node, whole: Formula, x: Array) -> Array | None:
         """A point from which few passes over all rows are needed, if the sample can show one."""
@@ -79,7 +122,7 @@ class Rehearsal:
         seen, expected = part.objective.hessian(x).diagonal(), share * hessian.diagonal()
         if not (math.isfinite(value) and np.allclose(seen, expected, rtol=0.5, atol=0)):
             return None
-        nearer, rested = self.descended(part, x)
+        nearer, rested = _descended(part, x, self.bounds)
         return nearer if rested and whole.objective.value(nearer) < value else None
 
     def huber(self, x: Array) -> tuple[float, Array]:
@@ -95,5 +138,14 @@ class Rehearsal:
             delta = float(f"{delta:.3g}") or 1.0
             if abs(delta - before) < 0.02 * delta:
                 break
-            x, _ = self.descended(summed(row_loss(self.model, "huber", delta), self.sample), x)
+            formula = summed(row_loss(self.model, "huber", delta), self.sample)
+            x, _ = _descended(formula, x, self.bounds)
         return delta, x
+
+
+def _descended(formula: Formula, x: Array, bounds: Bounds | None) -> tuple[Array, bool]:
+    """The end of a short descent, and whether it came to rest. No verdict is sought."""
+    problem, x, _ = pose(formula, x, bounds, Options())
+    squares = problem.objective.linearize is not None
+    points = [x, *islice(descend(problem, x, squares), _STEPS)]
+    return points[-1], len(points) <= _STEPS

@@ -4,53 +4,50 @@ Parameters that the model is linear in are never guessed. They are solved for at
 others (variable projection), which makes the search blind to the scale of the observations.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from symgd.arithmetic.floats import Array, on_arrays
+from symgd.arithmetic.floats import Array
+from symgd.fitting.curves import Table, linear_parameters, same_curve, tabulate
 from symgd.fitting.guesses import guesses
 from symgd.fitting.model import SIGMA, Model
+from symgd.fitting.waves import Wave, find_waves, wrapped
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import ZERO, Node, symbol
-from symgd.graph.structure import symbols
-from symgd.graph.tape import Tape
 
 _POOL, _ROWS = 1 << 16, 256  # rows that are looked at, and rows that each guess is tried on
 _REWEIGHTINGS = 5
 _GUESSES, _MOST_GUESSES = 300, 2400  # for each parameter that needs them, and in all
 _CELLS = 1 << 19  # numbers in the Jacobians that are held at once
 _HEATS = ((48, 6), (16, 12), (6, 40))  # how many points go on, and for how many steps
-
-
-def linear_parameters(model: Model, candidates: Sequence[int]) -> list[int]:
-    """The places of some parameters in which the residual is linear, all at once."""
-    if model.left is None:
-        return []
-    slopes = gradient(model.residual, model.parameters)
-    linear: list[int] = []
-    for k in candidates:
-        inside = set(symbols([slopes[k]]))
-        if slopes[k] is not ZERO and inside.isdisjoint(model.parameters[j] for j in [k, *linear]):
-            linear.append(k)
-    return linear
+# A wave is plain to see on as many rows as it takes to explain the variance of this many. The
+# strongest peak of pure noise explains that of about twice the logarithm of their number.
+_PLAIN_WAVE, _FAINT_GUESSES = 40, 48
+_NEGLIGIBLE = 1e-6  # a change in the curve, as a share of the scatter
+_FEW_BINS, _BINS = 1 << 14, 1 << 20  # of the first spectrum, and of those that look for the rest
 
 
 @np.errstate(all="ignore")
 def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust: bool) -> Array:
-    """A few points, best first. A parameter whose bounds are equal is not searched for.
+    """One or a few points, best first. A parameter whose bounds are equal is not searched for.
 
     A `robust` search goes by the sizes of the residuals rather than their squares.
     """
     pool, rows = model.sample(_POOL), max(_ROWS, 4 * len(low))
     search = _Search(pool.sample(rows) if robust else _digest(pool, rows), low, high, robust)
-    unknown = len(search.free) - len(search.linear)
-    points = np.clip([[1.0], [0.0]], low, high)
+    unknown, random = len(search.free) - len(search.linear), np.random.default_rng(seed)
+    points, waves = np.clip([[1.0], [0.0]], low, high), find_waves(pool, low < high)
     if unknown:
         count = min(_GUESSES * unknown, _MOST_GUESSES)
         points = np.vstack([points, guesses(pool, low, high, count, seed)])
+    for wave in waves:
+        # A formula names no response, so any other column stands in for it.
+        signals = [v for name, v in pool.data.items() if name not in (wave.column, SIGMA)]
+        signal = pool.response if pool.response is not None else next(iter(signals), None)
+        if signal is not None:
+            points = wave.at_peaks(points, signal, np.array([low, high]), _FEW_BINS, random)[0]
     tried, losses = search.projected(points)
     if not np.isfinite(losses).any():
         what = "no start was found at which the model is defined; at the first one tried, it"
@@ -60,7 +57,6 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
         return _best(tried, losses, 4)
     tried, losses = search.raced(tried, losses)
     # Guessing every peak at once is unlikely, so the best point has a part of it guessed again.
-    random = np.random.default_rng(seed)
     for _ in range(unknown if unknown > 3 else 0):
         again = random.random(points.shape) < 2 / unknown
         mutants = np.where(again, points, tried[losses.argmin()])
@@ -68,11 +64,61 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
         if not new_losses.min(initial=np.inf) < 0.99 * lowest:
             break
         tried, losses = new, new_losses
+    for _ in range(2 * len(waves)):
+        lowest = losses.min()
+        search, tried, losses = _with_missed_waves(search, waves, tried, losses, points, random)
+        if 0.99 * lowest <= losses.min() <= lowest:
+            break
     finalists = np.vstack([search.plainest(tried, losses), _best(tried, losses, 6)[1:]])
-    if pool.rows == search.model.rows:
-        return finalists
-    finalists, losses = _Search(pool, low, high, robust).projected(finalists)
-    return finalists[np.argsort(losses, kind="stable")]
+    if pool.rows > search.model.rows:
+        finalists, losses = _Search(pool, low, high, robust).projected(finalists)
+        finalists = finalists[np.argsort(losses, kind="stable")]
+    return wrapped(pool, finalists[0], low, high)[None]
+
+
+def _with_missed_waves(
+    search: "_Search",
+    waves: list[Wave],
+    tried: Array,
+    losses: Array,
+    fresh: Array,
+    random: Generator,
+) -> tuple["_Search", Array, Array]:
+    """Another race, with each wave tried at the peaks in the spectrum of the best residuals.
+
+    A trend or a stronger wave hides those in the data, but is gone from the residuals.
+    """
+    pool, best, box = waves[0].model, tried[losses.argmin()], np.array([search.low, search.high])
+    residuals = tabulate(pool, [pool.residual])(best[None], pool)[0, 0]
+    if search.robust:
+        residuals = residuals.clip(*np.quantile(residuals, [0.1, 0.9]))
+    again = random.random(fresh.shape) < 0.5
+    again[:, [wave.place for wave in waves]] = False
+    mixed = np.where(again, fresh, best)[: len(fresh) // len(waves)]
+    found = [wave.at_peaks(mixed, residuals, box, _BINS, random) for wave in waves]
+    mutants, strongest = [points for points, _ in found], max(share for _, share in found)
+    if search.model.rows * strongest < _PLAIN_WAVE < pool.rows * strongest:
+        # A faint wave shows only on more rows, which are worth it if it beats the best so far.
+        rows = pool.sample(round(2 * _PLAIN_WAVE / strongest))
+        wider = _Search(rows, search.low, search.high, search.robust)
+        few = np.vstack([best, *(points[:_FAINT_GUESSES] for points in mutants)])
+        few, few_losses = wider.projected(few)
+        if few_losses.argmin():
+            return wider, *wider.raced(*wider.projected(_best(few, few_losses, 4)))
+    return search, *search.raced(*search.projected(np.vstack([best, *mutants])))
+
+
+def zeroed(model: Model, x: Array, low: Array, high: Array) -> Array:
+    """x with 0 in place of rounding noise, which the solver would take for a parameter's scale."""
+    places = np.flatnonzero((low < 0) & (high > 0) & (x != 0))
+    table = tabulate(model, [model.residual])
+    for count in (_ROWS, _POOL):  # a few rows clear most parameters, but may miss a narrow peak
+        if len(places):
+            rows = model.sample(count)
+            trials = np.vstack([x, np.where(np.eye(len(x))[places], 0, x)])
+            residuals = table(trials, rows)[:, 0]
+            places = places[same_curve(rows, residuals[0], residuals[1:], _NEGLIGIBLE)]
+    return np.where(np.isin(np.arange(len(x)), places), 0.0, x)
 
 
 def _digest(model: Model, count: int) -> Model:
@@ -101,25 +147,17 @@ class _Search:
     def __init__(self, model: Model, low: Array, high: Array, robust: bool) -> None:
         self.model, self.low, self.high, self.robust = model, low, high, robust
         self.free: list[int] = np.flatnonzero(low < high).tolist()
-        self.linear = linear_parameters(model, self.free)
+        solved = [] if model.left is None else self.free
+        self.linear = linear_parameters(model, model.residual, solved)
         slopes = gradient(model.residual, model.parameters)
-        self._basis = self._table([model.residual, *(slopes[k] for k in self.linear)])
-        self._jacobian = self._table([model.residual, *(slopes[k] for k in self.free)])
+        self._basis = tabulate(model, [model.residual, *(slopes[k] for k in self.linear)])
+        self._jacobian = tabulate(model, [model.residual, *(slopes[k] for k in self.free)])
 
-    def _table(self, nodes: Sequence[Node]) -> Callable[[Array], Array]:
-        """The function that gives the nodes' values by point, node and row."""
-        model = self.model
-        run = on_arrays(Tape([*model.parameters, *map(symbol, model.data)], nodes))
-
-        def evaluate(points: Array) -> Array:
-            table = np.empty((len(points), len(nodes), model.rows))
-            for k, values in enumerate(run([*points.T[:, :, None], *model.data.values()])):
-                table[:, k] = values
-            slopes = table[:, 1:]
-            slopes[np.isnan(slopes)] = 0  # as on a row with x = 0 in (x/c)^b
-            return table
-
-        return evaluate
+    def _evaluated(self, table: Table, points: Array) -> Array:
+        values = table(points, self.model)
+        slopes = values[:, 1:]
+        slopes[np.isnan(slopes)] = 0  # as on a row with x = 0 in (x/c)^b
+        return values
 
     def projected(self, points: Array) -> tuple[Array, Array]:
         """The points with their linear parameters at their best, and the losses there."""
@@ -132,7 +170,7 @@ class _Search:
     def _projected(self, points: Array) -> tuple[Array, Array]:
         points, linear = points.copy(), self.linear
         points[:, linear] = 0
-        table = self._basis(points)
+        table = self._evaluated(self._basis, points)
         residuals = table[:, 0]
         for k in range((_REWEIGHTINGS if self.robust else 1) if linear else 0):
             weighted = self._weighted(table, residuals) if k else table
@@ -163,7 +201,7 @@ class _Search:
         points, losses = self.projected(points)
         damping, damped = np.full(len(points), 0.01), ~np.isin(self.free, self.linear)
         for _ in range(steps):
-            trials, table = points.copy(), self._jacobian(points)
+            trials, table = points.copy(), self._evaluated(self._jacobian, points)
             trials[:, self.free] += _steps(self._weighted(table, table[:, 0]), damping, damped)
             trials, new = self.projected(trials.clip(self.low, self.high))
             better, settled = new < losses, np.abs(new - losses) <= 1e-8 * losses

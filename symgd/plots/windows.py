@@ -19,7 +19,7 @@ RUNAWAY = ("diverged", "unbounded", "not_attained")
 
 def choose_window(formula: Formula, paths: Sequence[Path], bounds: Bounds | None) -> Array:
     """The lowest and the highest value to show of each variable, as two rows."""
-    given = np.array(formula.box(bounds) if not paths else formula.layout.bounds(bounds))
+    given = np.array(formula.layout.bounds(bounds))
     if (given[0] == given[1]).any():
         raise ValueError("the bounds of a picture must each have some width")
     if np.isfinite(given).all():

@@ -68,7 +68,7 @@ def sweep(
     axes = _axes(method, settings)
     fixed = {name: value for name, value in settings.items() if name not in axes}
     formula.layout.require_real()
-    box = formula.box(bounds)
+    box = formula.layout.bounds(bounds)
     room = MOST_NUMBERS // (math.prod(map(len, axes.values())) * max(1, formula.layout.size))
     plan = Plan(
         formula, method, fixed, axes, _starts(formula, x0, starts, box, seed, room), box, options

@@ -70,7 +70,7 @@ def points(formula: Any, *, bounds: Bounds | None = None) -> st.SearchStrategy[A
     True
     """
     f = as_formula(formula, bounds)
-    low, high = f.box(bounds)
+    low, high = f.layout.bounds(bounds)
     known = scattered(lambda x: _is_smooth(f, x), low, high, 4)
     if not known:
         raise ValueError(f"found no point where {f} is finite and smooth; narrow the bounds")

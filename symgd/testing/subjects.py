@@ -97,7 +97,7 @@ def subjects(
     chain.append(_derivative("gradient", gradient, formula, layout))
     if hessian is not None and hessian is not False:
         chain.append(_derivative("hessian", None if hessian is True else hessian, formula, layout))
-    return layout, formula.box(bounds) if formula else layout.bounds(bounds), chain
+    return layout, layout.bounds(bounds), chain
 
 
 def is_code(thing: Any) -> bool:

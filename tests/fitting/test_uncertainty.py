@@ -87,10 +87,104 @@ def test_normal_likelihood_far_from_unit_scale():
     assert result.stderr["m"] / x.std() == pytest.approx(40**-0.5)
 
 
-def test_a_loss_that_is_no_likelihood_gets_the_sandwich():
-    y = 100 * NOISE
-    result = fit("(y - m)^2", {"y": y}, loss="formula")
-    assert result.stderr["m"] == pytest.approx(stats.sem(y))
+@pytest.mark.parametrize(
+    ("loss", "scale", "rows"),
+    [
+        ("(y - m)^2", 1, 5),
+        ("(y - m)^2/2", 100, 5),
+        ("(y - m)^2/2", 0.1, 12),
+        ("(y - m)^2/2", 2, 40),
+    ],
+)
+def test_a_loss_that_is_no_likelihood_gets_the_sandwich(loss, scale, rows):
+    y = scale * NOISE[:rows]
+    assert fit(loss, {"y": y}, loss="formula").stderr["m"] == pytest.approx(stats.sem(y))
+
+
+@pytest.mark.parametrize("rows", [5, 12, 300])
+def test_a_true_likelihood_keeps_the_inverse_hessian(rows):
+    draws = np.random.default_rng(1).exponential(2, (40, rows))
+    errors = [fit("log(tau) + t/tau", {"t": t}, 1, loss="formula").stderr["tau"] for t in draws]
+    assert errors == pytest.approx(draws.mean(axis=1) / rows**0.5)
+
+
+def test_a_row_that_holds_most_of_the_curvature_is_no_sign_of_a_mismatch():
+    data = {"x": np.append(X[:-1], 1000), "y": NOISE}
+    result = fit("(y - a - b*x)^2/2", data, loss="formula")
+    assert result.stderr == pytest.approx(fit("y = a + b*x", data, sigma=1).stderr)
+
+
+def test_overdispersed_counts_get_the_sandwich():
+    n = np.random.default_rng(1).negative_binomial(2, 0.2, 100)
+    poisson = {"model": "m - n*log(m)", "data": {"n": n}, "loss": "formula"}
+    assert fit(**poisson).stderr["m"] == pytest.approx(stats.sem(n))
+    assert fit(**poisson, errors="hessian").stderr["m"] == pytest.approx(np.sqrt(n.mean() / 100))
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("y = a + b*x", {}),
+        ("y = a + b*x", {"loss": "mean-squares", "sigma": 3}),
+        ("y = a + b*x", {"loss": "huber", "delta": 1}),
+        ("(y - a - b*x)^2/2", {"loss": "formula"}),
+    ],
+)
+def test_the_sandwich_has_its_closed_form(model, options):
+    y, design = 1 + 2 * X + X * NOISE / 4, np.c_[np.ones(40), X]
+    result = fit(model, {"x": X, "y": y}, errors="sandwich", **options)
+    residuals, delta = y - design @ result.x, options.get("delta", np.inf)
+    bread = np.linalg.inv(design.T * (np.abs(residuals) <= delta) @ design)
+    meat = design.T * residuals.clip(-delta, delta) ** 2 @ design
+    assert result.covariance == pytest.approx(bread @ meat @ bread * 40 / 38)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "abs(y - a - b*x)",
+        "abs(y - a*exp(b*x))",
+        "max(0.9*(y - a - b*x), 0.1*(a + b*x - y))",
+        "max(0, 1 - sign(y - 11)*(a + b*x))",
+        "log(s) + abs(y - a - b*x)/s",
+    ],
+)
+def test_a_kinked_loss_has_no_errors_and_is_not_confounded(loss):
+    result = fit(loss, LINE, loss="formula")
+    assert result.success
+    assert np.isnan(result.covariance).all()
+    assert "kinks" in result.uncertainty.basis
+    assert not result.uncertainty.confounded.any()
+
+
+def test_a_kinked_loss_may_still_be_redundant():
+    assert "cannot tell a, b apart" in str(fit("abs(y - a*b*x - c)", LINE, loss="formula"))
+
+
+def test_a_loss_in_pieces_that_join_smoothly_has_errors():
+    pieces = "where(abs(y - a*x) < 1, (y - a*x)^2/2, abs(y - a*x) - 1/2)"
+    own = fit(pieces, LINE, loss="formula", errors="sandwich")
+    huber = fit("y = a*x", LINE, loss="huber", delta=1, errors="sandwich")
+    assert own.stderr == pytest.approx(huber.stderr)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_robust_errors_on_whole_numbers_cover_the_truth(loss):
+    random, x, misses, errors = np.random.default_rng(4), np.arange(40) % 10, [], []
+    for slope in [2] * 5 + [*random.uniform(1.9, 2.1, 15)]:
+        y = np.round(3 + slope * x + 0.5 * random.normal(size=40))
+        result = fit("y = a + b*x", {"x": x, "y": y}, loss=loss)
+        misses.append(abs(result["b"] - slope))
+        errors.append(result.stderr["b"])
+    assert np.mean(np.array(misses) < 2 * np.array(errors)) >= 0.85
+    assert 0.015 < min(errors) < max(errors) < 0.15  # squares would have 0.03
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_parameter_at_zero_has_its_error(scale):
+    data = {"x": scale * np.arange(-2, 3), "y": [0.1, 0.3, 0.5, 0.7, 0.9]}
+    result = fit("y = 1/(1 + exp(-k*(x - m)))", data)
+    assert result.stderr["m"] / scale == pytest.approx(0.0737296, rel=1e-5)
 
 
 @pytest.mark.parametrize(("loss", "efficiency"), [("absolute", 2 / np.pi), ("huber", 0.95)])
