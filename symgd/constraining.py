@@ -1,6 +1,7 @@
 """Constraints as users give them, read together with their formula."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from symgd.assumptions import Assume
@@ -9,6 +10,7 @@ from symgd.graph.nodes import SUB, Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols
+from symgd.reading.lists import relations_in
 from symgd.reading.text import names_alone, read_constraint
 from symgd.report import show_list, suggestion
 from symgd.result import Constraint
@@ -21,7 +23,8 @@ def with_constraints(
     """The formula, with any variable that only a constraint uses, and the constraints."""
     if isinstance(constraints, str | Mapping) or not hasattr(constraints, "__iter__"):
         constraints = [] if constraints is None else [constraints]
-    if not (constraints := list(constraints)):
+    lists = (relations_in(given) if isinstance(given, str) else [given] for given in constraints)
+    if not (constraints := [*chain.from_iterable(lists)]):
         return as_formula(source, *named, params=params, assume=assume), []
     if isinstance(source, Formula):
         params = source.params | {name_of(key): value for key, value in (params or {}).items()}

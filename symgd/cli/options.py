@@ -7,7 +7,6 @@ import click
 
 from symgd.cli import values
 from symgd.cli.commands import OUTPUT
-from symgd.reading.lists import split
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,10 +59,10 @@ bounds = listed(
     metavar="RANGES",
     help="-1:1 for every variable, or x=0:1,y=2: by name. An empty end is open.",
 )
-constraints = listed(
+constraints = click.option(
     "--constraints",
     "--constraint",
-    read=split,
+    multiple=True,
     metavar="RELATIONS",
     help='Such as "x + y <= 1, x = 2y".',
 )

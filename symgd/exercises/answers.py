@@ -27,11 +27,17 @@ _TIMES_TEN = re.compile(
 _RAISED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
 _FULL_STOP = re.compile(r"(?<=[^.])\.$")
 _SPACED = re.compile(r"(-?\d*\.\d+\s+)+-?\d*\.\d+")
-_NEXT_NAME = re.compile(r"(?<=[\d)]) (?=[^\W\d]\w{0,20} ?=)|,? and ")  # x = 1 y = 2; 1 and 2
+_NEXT_NAME = re.compile(r"(?<=[\d)]) (?=[^\W\d]\w{0,20} ?=)|,? (?:and|or|with) ")  # x = 1 y = 2
 _CALL = re.compile(r"(?:min\w* *:? +)?[^\W\d]\((?P<point>.+)\) *[=≈] *(?P<value>[^=]+)")
 _VALUE_AT = re.compile(r"(?P<value>.*?),? *\b(?:at|when|for)\b *(?P<point>.+)")
 _WORDS = re.compile(r"(?i)\b(the|a|local|global|absolute|min\w*|value|of|is|occurs|point)\b|:")
-_FUNCTION_LABEL = re.compile(r"(?P<letter>[^\W\d])(_?\{?min\}?|\*)?(\(.*\))?|(?i:(min\w* )?value)")
+_FUNCTION_LABEL = re.compile(
+    r"(?i:min\w* +)?(?:(?P<letter>[^\W\d])(_?\{?min\}?|\*)?(\(.*\))?|(?i:value))"
+)
+_BEST = re.compile(r"(?:\^?\{?\*\}?|_min)$")
+_INDEXED = re.compile(r"(\w+?)[_^({\[]*(\d{1,9})[)}\]]*")
+_STEP = re.compile(r"(?i)(?:step)?\s*(\d{1,9})")
+_NO_NAME = re.compile(r"[-+/!'′’](?!value|coord)|^\d|\^\{?\d")  # as 2x, x^2 and f'(x) are none
 _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
 
 
@@ -39,7 +45,7 @@ def without_frame(text: str) -> str:
     """An answer without its dollar signs and full stop, and with plain brackets around vectors."""
     text = _FULL_STOP.sub("", _FULL_STOP.sub("", text.strip()).strip("$").strip())
     text = re.sub(r"\\(?:left|right|[bB]igg?[lr]?)\s*(?=[(<\[)>\]]|\\[lr]angle)", "", text)
-    text = re.sub(r"(?<==)\s*<([^<>]*)>$", r" ⟨\1⟩", text)
+    text = re.sub(r"(?:^|(?<==))\s*<([^<>]*)>(?=\s*=|$)", r"⟨\1⟩", text)
     return text.replace("\\langle", "⟨").replace("\\rangle", "⟩")
 
 
@@ -160,18 +166,35 @@ class Written:
 def read_point(given: Any, names: Sequence[str]) -> list[Written]:
     """A point as text, numbers or a mapping. In text, "y = 2, x = 1" goes by its names."""
     if isinstance(given, str):
-        given = _NEXT_NAME.sub(", ", given)
-        pieces = components(given)
-        if len(pieces) == 1:  # as in "(x, y) = (1, 2)"
-            pieces = components(labelled(given)[1])
-        pairs = [labelled(piece) for piece in pieces]
-        labels = [name_of(label.rstrip("*")) if label else None for label, _ in pairs]
-        given = [text for _, text in pairs]
+        entries = _entries(given)
+        labels = [label and _name_and_step(label, names)[0] for label, _ in entries]
+        given = [text for _, text in entries]
         if len(names) > 1 and len(given) == len(names) and any(labels):
             if not all(labels):
                 raise ValueError(f"give only {show_list(names)}, and name all of them or none")
             given = dict(zip(labels, given, strict=True))
     return [Written.read(entry) for entry in by_name(given, names, "a point")]
+
+
+def _entries(text: str) -> list[tuple[str | None, str]]:
+    """Each entry of a point, and its label. Working, as in "x = 5 - 2 = 3", is passed over."""
+    pieces = components(_NEXT_NAME.sub(", ", text))
+    if len(pieces) == 1 and len(inner := components(split(pieces[0], "=≈:")[-1])) > 1:
+        if len(labels := components(labelled(pieces[0])[0] or "")) == len(inner):
+            return list(zip(labels, inner, strict=True))  # (y, x) = (1, 2)
+        pieces = inner
+    return [(label, labelled(rest)[1]) for label, rest in map(labelled, pieces)]
+
+
+def _name_and_step(label: str, names: Sequence[str]) -> tuple[str, int | None]:
+    """The variable that a label names, and the step in its index.
+
+    >>> [_name_and_step(label, ["x", "y_1"]) for label in ("x*", "x₂", "x^{(3)}", "y_1")]
+    [('x', None), ('x', 2), ('x', 3), ('y_1', None)]
+    """
+    name = _BEST.sub("", name_of(label).replace(" ", ""))
+    found = None if name in names else _INDEXED.fullmatch(name)
+    return (found[1], int(found[2])) if found else (name, None)
 
 
 def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], Written | None]:
@@ -190,27 +213,31 @@ def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], W
         answer, value = found["point"], found["value"]
     else:
         pieces = components(_NEXT_NAME.sub(", ", answer))
-        values = [piece for piece in pieces if _is_value(labelled(piece)[0], names)]
+        values = [piece for piece in pieces if _is_value(*labelled(piece), names)]
         if len(values) == len(pieces):
             raise ValueError(
                 f"{shorten(answer, 40)} is a value; give the point, as {names[0]} = ..."
             )
         if len(values) == 1:
             answer, value = ", ".join(p for p in pieces if p not in values), labelled(values[0])[1]
+    for label, _ in _entries(answer):
+        if label and _NO_NAME.search(name_of(label)) and re.search(r"[^\W\d]", label):
+            raise ValueError(f"{shorten(label, 40)} is no variable; write {names[0]} = ...")
     return read_point(answer, names), Written.read(value) if value and value.strip() else None
 
 
-def _is_value(label: str | None, names: Sequence[str]) -> bool:
+def _is_value(label: str | None, text: str, names: Sequence[str]) -> bool:
     """Whether a label such as f, f(x*) or y_min is that of the function, and not of a variable."""
     found = _FUNCTION_LABEL.fullmatch(label or "")
-    if not found or name_of(found[0].rstrip("*")) in names:
+    if not found or name_of(found[0].rstrip("*")) in names or len(components(text)) > 1:
         return False
     letter = name_of(found["letter"] or "f")
     return letter != "x" and not any(name.startswith(letter) for name in names)
 
 
-def steps_in(text: str, size: int) -> dict[Any, str]:
+def steps_in(text: str, names: Sequence[str]) -> dict[Any, str]:
     """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
+    size = len(names)
     if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
         raise ValueError("write a decimal with a point, or put a space after the comma of a list")
     text = re.sub(r"->|→|,? (?:and )?then ", ";", text).strip()
@@ -220,17 +247,22 @@ def steps_in(text: str, size: int) -> dict[Any, str]:
         points = size == 1 or all(len(components(labelled(part)[1])) > 1 for part in parts)
         pieces = parts if points else pieces
     steps: dict[Any, str] = {}
-    for t, piece in enumerate(pieces, 1):
-        label, rest = labelled(piece)
-        # In x_2 = 3.39 the index is the step, unless it could be that of a variable.
-        form = (
-            r"(?i)(?:step)?\s*(\d{1,9})"
-            if size > 1
-            else r"(?i)(?:step\s*|[^\W\d]+[({\[]?)?(\d{1,9})[)}\]]?"
-        )
-        numbered = re.fullmatch(form, label or "")
-        t = int(numbered[1]) if numbered else t
+    t = 0
+    for piece in pieces:
+        number, point = _numbered(piece, names)
+        t = t + 1 if number is None else number
         if t in steps:
             raise ValueError(f"step {t} is given twice")
-        steps[t] = rest if numbered else piece
+        steps[t] = point
     return steps
+
+
+def _numbered(piece: str, names: Sequence[str]) -> tuple[int | None, str]:
+    """The step that "2: 0.5", "x_2 = (1, 3)" or "x_2 = 1, y_2 = 3" names, and its point."""
+    label, rest = labelled(piece)
+    if found := _STEP.fullmatch(label or ""):
+        return int(found[1]), rest
+    steps = {_name_and_step(own, names)[1] for own, _ in _entries(piece) if own}
+    if label and not steps:  # it labels a whole point, so its index is that of no variable
+        steps = {_name_and_step(label, ())[1]}
+    return steps.pop() if len(steps) == 1 else None, piece

@@ -12,16 +12,16 @@ from symgd.arithmetic.exact import as_float, is_finite
 from symgd.assumptions import Assume, assumption_for
 from symgd.exercises import showing
 from symgd.exercises.answers import by_name, components, without_frame
-from symgd.exercises.labels import Label, Partial, read_label, show_partial
+from symgd.exercises.labels import Label, Partial, entry_labels, read_label, show_partial
 from symgd.exercises.mismatches import Mismatch, MismatchSearch
 from symgd.exercises.mistakes import likely_mistakes
 from symgd.exercises.partials import Partials, before_last, worked_out
 from symgd.formula import Formula, Params, Source, read_source
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import symbol
+from symgd.graph.nodes import ZERO, substitute, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.reading.lists import split
+from symgd.reading.lists import is_enclosed, split
 from symgd.reading.text import FormulaError, holds_derivative, names_alone
 from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
@@ -29,6 +29,7 @@ from symgd.verdict import Verdict
 
 # A first side of this form is a label, though it may say nothing: "slope =", "g(x) =".
 _LABEL = re.compile(r"^$|['′’∂∇]|[/{]\s*d|\\(nabla|partial|prime)|^[^\W\d][\w {}]*$|^[fgh]\w*\(")
+_ARITHMETIC = re.compile(r"^-|^\d+\*?[^\W\d]|[!<>+]")  # makes it none, as in "2f'(x) ="
 
 
 def check_derivative(
@@ -98,7 +99,7 @@ class DerivativeQuestion:
         if complaint := self._misfit(claims, self.partials.variable_given or whole):
             return self._verdict(False, complaint)
         given = list(dict.fromkeys(by for by, _ in claims))
-        read = [(by, self._read(side)) for by, entry in claims for side in entry.sides]
+        read = [(by, self._read(side, e.labels)) for by, e in claims for side in e.sides]
         searches = []
         for by, claimed in read:
             searches.append(search := self._search(by, claimed))
@@ -113,10 +114,8 @@ class DerivativeQuestion:
         if isinstance(answer, str):
             answer = without_frame(answer)
             pieces = components(re.sub(r",?\s+and\s+(?=[^(\s])", ", ", answer))
-            if len(pieces) == 1 and several:  # as in "grad f = (2x, 2y)"
-                whole = self._entry(answer)
-                if len(inner := components(whole.sides[-1])) > 1:
-                    pieces, outer = inner, list(whole.labels)
+            if len(pieces) == 1 and several:
+                pieces, outer = self._gradient_pieces(answer)
         entries = [self._entry(piece) for piece in pieces]
         if entries and all(e.labels and (not several or e.labels[0].by) for e in entries):
             return [(None if several else self.asked[0], entry) for entry in entries]
@@ -127,12 +126,23 @@ class DerivativeQuestion:
         entries = [_Entry([*outer, *entry.labels], entry.sides) for entry in entries]
         return list(zip(self.asked, entries, strict=True))
 
+    def _gradient_pieces(self, text: str) -> tuple[list[str], list[Label]]:
+        """The entries of "grad f = (2x, 2y)", and the labels of the whole."""
+        *earlier, last = split(text, "=:")
+        if len(pieces := components(last)) == 1:
+            return [text], []
+        labels = list(self._entry(text).labels)
+        for own in (entry_labels(side, self.names) for side in earlier):
+            if len(own) == len(pieces) and all(label.order == 1 for label in labels):
+                return [*map(" = ".join, zip(own, pieces, strict=True))], []
+        return pieces, labels
+
     def _entry(self, entry: Any) -> _Entry:
         if not isinstance(entry, Real | str):
             return _Entry((), [entry])
         *earlier, last = split(without_frame(str(entry)), "=:")
         labels, sides = [], []
-        for k, side in enumerate(earlier):
+        for k, side in enumerate(map(self._in_leibniz_notation, earlier)):
             if name_of(side) in self.names:
                 if len(self.asked) > 1 and not k:  # "x: 2xy"
                     labels.append(Label(1, (name_of(side),)))
@@ -141,10 +151,26 @@ class DerivativeQuestion:
             elif k and holds_derivative(side):  # working, as in "y' = d/dx (x^2) = 2x"
                 sides.append(side)
             elif (not k or not self._is_formula(side)) and (label := read_label(side, self.names)):
-                labels.append(label)
-            elif k or not _LABEL.search(side):
+                # "d/dx (3x^2)" is also working, and may be the last step to a higher derivative.
+                working = self._is_working(side)
+                sides += [side] * working
+                if not (working and self.partials.order_given and label.order < len(self.asked[0])):
+                    labels.append(label)
+            elif k or not _LABEL.search(side) or _ARITHMETIC.search(side):
                 sides.append(side)
         return _Entry(labels, [*sides, last])
+
+    def _in_leibniz_notation(self, side: str) -> str:
+        """(x^3)' is d/dx (x^3), where x is the only variable."""
+        body = side.rstrip("'′’")
+        if body == side or len(self.names) > 1 or not is_enclosed(body):
+            return side
+        return f"{show_partial(tuple(self.names) * (len(side) - len(body)))} {body}"
+
+    def _is_working(self, side: str) -> bool:
+        """Whether it is the derivative of a formula, and not of a name, as d/dx (y) is."""
+        readable = holds_derivative(side) and self._is_formula(side)
+        return readable and self._read(side).read is not ZERO
 
     def _is_formula(self, side: str) -> bool:
         try:
@@ -171,6 +197,8 @@ class DerivativeQuestion:
             return "the label gives a value at one point, but the question asks for a formula"
         if any(isinstance(e.sides[-1], str) and holds_derivative(e.sides[-1]) for _, e in claims):
             return "yours still holds a derivative to work out"
+        for name in {label.of for _, entry in claims for label in entry.labels} & self.names:
+            return f"as labelled, yours is a derivative of {name}, which is a variable here"
 
         def answers(by: Partial, asked: Partial) -> bool:
             same_order = len(by) == len(asked) or not question.order_given
@@ -184,14 +212,18 @@ class DerivativeQuestion:
             return None
         said, wanted = (show_list([show_partial(by, "f") for by in p]) for p in (given, missing))
         if missing:
-            return f"as labelled, yours is {said}, but the question asks for {wanted}"
+            also = "also " * (len(missing) < len(self.asked))
+            return f"as labelled, yours is {said}, but the question {also}asks for {wanted}"
         return f"as labelled, yours is {said}, but the formula has no {shorten(strangers[0], 40)}"
 
-    def _read(self, side: Any) -> Formula:
+    def _read(self, side: Any, labels: Sequence[Label] = ()) -> Formula:
+        """The function that a label names stands for the formula, as in y' = y(1 + ln x)."""
         formula = self.formula
         if isinstance(side, Formula):
             return side
         reading = read_source(side, sorted(self.names), list(formula.params))
+        if named := {symbol(label.of): formula.read for label in labels if label.of}:
+            reading = reading._replace(root=substitute([reading.root], named)[0])
         used = {node.data.partition("[")[0] for node in symbols([reading.root])}
         return Formula(reading, params={k: v for k, v in formula.params.items() if k in used})
 

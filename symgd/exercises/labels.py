@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeAlias
 
+from symgd.exercises.answers import components
 from symgd.reading.errors import FormulaError
 from symgd.reading.leibniz import leading_derivative
+from symgd.reading.lists import split
 from symgd.reading.pasted import BREAK, SPELL_GREEK, respell
+from symgd.variables import name_of
 
 Partial: TypeAlias = tuple[str, ...]  # the variables to differentiate by, in turn
 
@@ -30,6 +33,7 @@ class Label:
     order: int
     by: Partial = ()
     at_one_point: bool = False
+    of: str = ""  # the name of the function
 
 
 def read_label(text: str, variables: Collection[str]) -> Label | None:
@@ -41,8 +45,9 @@ def read_label(text: str, variables: Collection[str]) -> Label | None:
     plain = ""
     with suppress(FormulaError):
         plain = respell(text[:LONGEST_LABEL]).text.translate(_MARKS)
-    if names := leading_derivative(plain):
-        return Label(len(names), tuple(names))
+    if leibniz := leading_derivative(plain):
+        of, names = leibniz
+        return Label(len(names), tuple(names), of=of)
     if dots := re.match(r"\s*\\(d+)ot\b", text):
         return Label(len(dots[1]))
     plain = re.sub(rf"[\s{{}}{BREAK}]", "", plain).translate(SPELL_GREEK)
@@ -70,7 +75,21 @@ def _function_label(found: re.Match[str], variables: Collection[str]) -> Label |
     if not (by or order):
         return None
     by *= order if len(by) == 1 and order > 1 else 1
-    return Label(len(by) or order, by, bool(_NUMBERS.search(found[0])))
+    return Label(len(by) or order, by, bool(_NUMBERS.search(found[0])), name)
+
+
+def entry_labels(text: str, variables: Collection[str]) -> list[str]:
+    """A label for each entry of a gradient, from one for the whole that gives their order.
+
+    >>> [entry_labels(text, "wb") for text in ("(f_w, f_b)", "∇L(w, b)", "∇_{w,b} L", "∇L")]
+    [['f_w', 'f_b'], ['w', 'b'], ['w', 'b'], []]
+    """
+    if len(parts := components(text)) > len(split(text)):
+        return parts
+    for inside in re.findall(r"[({]([^(){}]*)[)}]", text):
+        if len(names := [*map(name_of, split(inside))]) > 1 and {*names} <= {*variables}:
+            return names
+    return []
 
 
 def split_names(word: str, variables: Collection[str]) -> Partial:

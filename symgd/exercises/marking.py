@@ -151,7 +151,7 @@ class StepsQuestion:
     def _read(self, answers: Any) -> dict[int, list[Written]]:
         names = self.land.names
         if isinstance(answers, str):
-            answers = steps_in(answers, len(names))
+            answers = steps_in(answers, names)
         elif not isinstance(answers, Mapping):
             points: Any = answers if isinstance(answers, Iterable | Sized) else [answers]
             answers = dict(enumerate(islice(points, MOST_STEPS + 1), 1))  # one too many is refused

@@ -172,7 +172,8 @@ def likely_mistakes(
     measure = partial(_Trial.around, at, inputs, answer, truth)
     others = [node for node in inputs if node is not variable and node in nodes]
     rivals = [("wrong_variable", node, answer) for node in gradient(formula, others)]
-    rivals.append(("integrated", gradient(answer, [variable])[0], formula))
+    if not answer.constant:  # which would fit wherever the formula is 0
+        rivals.append(("integrated", gradient(answer, [variable])[0], formula))
     rivals += [("sign", flipped, truth) for flipped in _sign_changes(answer)]
     trials = measure([*nodes, *chain(*partials.values()), *(node for _, node, _ in rivals)])
     if not trials:

@@ -1,18 +1,22 @@
 """The audit: each claim about an end point, checked afresh against the problem as written."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.intervals import enclosure
+from symgd.arithmetic.precise import precisely
 from symgd.graph import ops
 from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
 from symgd.graph.structure import terms
 from symgd.graph.sums import MOST_TERMS, indices
+from symgd.graph.tape import Tape
 from symgd.methods.feasibility import Limits
 from symgd.methods.problem import DENSE, Mask, Outcome, Problem
 from symgd.methods.softening import is_smooth
@@ -20,8 +24,11 @@ from symgd.objective import Evaluate
 from symgd.report import shorten, show_list, show_number
 from symgd.result import Constraint, Status
 
+Gradient: TypeAlias = Callable[[Array], Array]
+
 HELD = 1e-7  # the share of the size of its terms by which a constraint may be missed
 BALANCED = 1e-4  # the share of the gradient that multipliers may leave over
+_FAINT = 1e6  # times the rounding of f: a gradient that changes f by less may have few digits
 _RADII = (1e-3, 1e-6, 1e-9)  # relative, at which a gradient that is left over is followed
 _AMPLIFIED = 16  # times a step the size of rounding, so that floats can take it
 _CLAIM_FEASIBLE = (Status.CONVERGED, Status.UNBOUNDED, Status.NOT_ATTAINED, Status.STALLED)
@@ -129,32 +136,58 @@ class Audit:
 
     def _pressure(self, x: Array, weights: Array | None) -> Array:
         """The gradient of the Lagrangian."""
-        gradient = self.problem.objective.slope(x)[1]
+        gradient = self._gradient(x)
         return gradient if weights is None else gradient + self._pull(x, weights)
 
     def _pull(self, x: Array, weights: Array) -> Array:
         used = weights != 0
         return np.asarray(weights[used] @ self._limits.evaluate(x)[1][used])
 
+    def _gradient(self, x: Array) -> Array:
+        return self.problem.objective.slope(x)[1]
+
+    def _faint_gradient(self, x: Array) -> Gradient | None:
+        """Where f is too level for floats, as exp(-1000) is: its gradient by mpmath, rescaled."""
+        objective, size = self.problem.objective, self.problem.size(x)
+        gradients = np.array([self._gradient(y) for y in (x, x + self.problem.allowance(x))])
+        visible = _FAINT * (objective.noise(x) + sys.float_info.min)
+        if not (np.abs(gradients) * size <= visible).all() or (flat := objective.flat) is None:
+            return None
+        evaluate = precisely(Tape(flat.inputs, flat.gradient_nodes))
+        unit = max(map(abs, evaluate(x.tolist()))) or 1
+        return lambda y: np.array([float(partial / unit) for partial in evaluate(y.tolist())])
+
+    def _left_over(self, x: Array, weights: Array, gradient_at: Gradient) -> tuple[Array, bool]:
+        """What multipliers leave of the gradient, and whether that is next to nothing."""
+        problem, size, gradient = self.problem, self.problem.size(x), gradient_at(x)
+        pressure = gradient + self._pull(x, weights)
+        left = np.where(problem.held(x, pressure), 0.0, pressure)
+        room = BALANCED * np.nan_to_num(np.abs(gradient) * size, posinf=0).max()
+        if not (np.abs(left) * size <= room).all():
+            # Where no constraint presses, the gradient is measured against its change close by.
+            nearby = problem.clip(x - np.sign(left) * problem.allowance(x))
+            room += np.nan_to_num(np.abs(gradient_at(nearby) - gradient) * size, posinf=0).max()
+        return left, bool((np.abs(left) * size <= room).all())
+
     def _with_true_multipliers(self, outcome: Outcome) -> Outcome:
         problem, x, weights = self.problem, outcome.x, outcome.multipliers
         assert weights is not None
-        size, pressure = problem.size(x), self._pressure(x, weights)
-        gradient = problem.objective.slope(x)[1]
-        left = np.where(problem.held(x, pressure), 0.0, pressure)
-        # Where no constraint presses, the gradient is measured against its change close by.
-        bend = np.abs(np.nan_to_num(problem.objective.hessp(x, problem.allowance(x)), posinf=0))
-        room = (
-            BALANCED * np.nan_to_num(np.abs(gradient) * size, posinf=0).max() + (bend * size).max()
-        )
-        balanced = bool((np.abs(left) * size <= room).all())
+        left, balanced = self._left_over(x, weights, self._gradient)
+        roots = [problem.objective.root, *(c.excess for c in self.constraints)]
+        faint = None if outcome.proved else self._faint_gradient(x)
+        if (faint or not balanced) and all(map(is_smooth, roots)) and self._has_multipliers(x):
+            best = self._limits.multipliers(x, (faint or self._gradient)(x))
+            if self._left_over(x, best, faint or self._gradient)[1]:
+                weights, balanced = weights if faint else best, True
+            elif not outcome.proved:
+                reason = "f still falls along the constraints, too faintly for the search to follow"
+                return _withdrawn(outcome, problem.say(reason))
         if not balanced and not outcome.proved and (y := self._lower_nearby(x, left)) is not None:
             where = problem.layout.show(y, 4)
             return _withdrawn(outcome, problem.say("f is lower at {y}, which is feasible", y=where))
-        roots = [problem.objective.root, *(c.excess for c in self.constraints)]
         at_kink = not balanced and np.isfinite(left).all() and not all(map(is_smooth, roots))
         if (balanced or at_kink) and self._is_regular(x, weights):
-            return outcome
+            return replace(outcome, multipliers=weights)
         why = (
             "no multipliers exist here, as a gradient is infinite or the constraints are degenerate"
         )
@@ -162,6 +195,10 @@ class Audit:
             return replace(outcome, multipliers=None, notes=[*outcome.notes, why])
         message = problem.say("a local minimum: no feasible way down was found; ") + why
         return replace(outcome, multipliers=None, message=message)
+
+    def _has_multipliers(self, x: Array) -> bool:
+        """Whether Lagrange's theorem promises them to a minimum at x."""
+        return bool(np.isfinite(self._gradient(x)).all()) and self._limits.are_independent(x)
 
     def _is_regular(self, x: Array, weights: Array) -> bool:
         """Whether the constraints pull the same wherever they are met as well as at x.

@@ -27,8 +27,8 @@ _RUNAWAY = 1e9
 _AGREED = 1e-11
 _RAN_OFF = "the variables ran off, and no minimum is confirmed; try a nearer start, or add bounds"
 _UNCONFIRMED = (
-    "this is the best feasible point found, but no multipliers confirm it, as happens where "
-    "constraints meet in a cusp; try another start, or restate the constraints"
+    "this is the best feasible point found, but the search could not confirm it, as happens where "
+    "constraints meet in a cusp, or f spans many powers of ten; try another start, or rescale"
 )
 
 
@@ -135,7 +135,8 @@ def _method_of_multipliers(limits: Limits, x: Array, start: Array) -> Search:
     """It has nothing to do, but give the verdict, if x is already the answer."""
     problem, value = limits.problem, limits.problem.objective.value
     lagrangian, height = Lagrangian(limits, problem.objective.root, x), _height(problem, x)
-    multipliers, stiffness, error, runaways = limits.multipliers(x), 100 * height, math.inf, 0
+    multipliers = limits.multipliers(x, problem.objective.slope(x)[1])
+    stiffness, error, runaways = 100 * height, math.inf, 0
     fallback = limits.restored(x)
     for _ in range(40):
         lagrangian.tune(multipliers, stiffness)

@@ -15,6 +15,7 @@ from symgd.result import Constraint
 # Both are shares of a constraint's own scale.
 FEASIBLE = 1e-9
 TOUCHING = 1e-6
+_INDEPENDENT = 1e-3  # the least angle between gradients; a cusp is approached far more closely
 _STIFFNESS = symbol("#stiffness")
 
 
@@ -71,8 +72,15 @@ class Limits:
         room = np.minimum(x - self.problem.low, self.problem.high - x)
         return np.asarray(room > FEASIBLE * self.problem.size(x))
 
-    def multipliers(self, x: Array) -> Array:
-        """Those that best cancel the slope of f, using only the constraints that x touches."""
+    def are_independent(self, x: Array) -> bool:
+        """Whether the gradients of what x touches are, so that a minimum must have multipliers."""
+        rows = (self.evaluate(x)[1] * self.problem.size(x))[self.touching(x)]
+        rows = (rows / np.linalg.norm(rows, axis=1, keepdims=True))[:, self._off_bounds(x)]
+        usable = np.isfinite(rows).all() and len(rows) <= rows.shape[1]
+        return bool(usable and (np.linalg.svd(rows, compute_uv=False) > _INDEPENDENT).all())
+
+    def multipliers(self, x: Array, gradient: Array) -> Array:
+        """Those that best cancel a gradient, using only the constraints that x touches."""
         from scipy.optimize import nnls
 
         problem, size, scales = self.problem, self.problem.size(x), self.scales(x)
@@ -85,7 +93,7 @@ class Limits:
             counted = np.ones(len(x), bool)
         if not counted.any():
             return np.zeros(len(rows))
-        target = -finite(problem.objective.slope(x)[1] * size)
+        target = -finite(gradient * size)
         matrix = np.array(columns).T[counted]
         weights = nnls(matrix, target[counted], maxiter=100 * len(columns))[0]
         multipliers: Array = weights[: len(rows)]

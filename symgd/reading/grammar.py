@@ -4,6 +4,7 @@ It is recursive descent without Python's stack. A rule is a generator, and `yiel
 `Parser.expression` for a nested part, so a formula's depth does not depend on the caller's.
 """
 
+import re
 from collections.abc import Generator
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -45,6 +46,7 @@ Rule: TypeAlias = Generator[Any, Node, Node]
 
 _CONNECTIVES = {MARK + op.name: op for op in (AND, OR, NOT)}
 _EULER, _PI = ops.EXP(1), ops.PI()
+_RAISED_NUMBER = re.compile(r"(?:(?<![\w^])[0-9.]+|\([0-9./]+\))[³⁴-⁹]$")
 _LOGARITHMS = (LOG, ops.LOG2, ops.LOG10)
 
 
@@ -233,6 +235,8 @@ class Parser(Cursor):
         return (yield from self._operand(word))
 
     def _root(self, first: int) -> Rule:
+        if _RAISED_NUMBER.search(self.tokens.plain.typed_before(self.tokens.starts[first])[-20:]):
+            self.tokens.doubt("this may be a root, as ³√ is, or a power and then √; write *", first)
         degree = (yield self._latex_argument()) if self.words[first] == ROOT else None
         start = self.k
         if self.words[start] in CLOSERS:

@@ -30,14 +30,14 @@ _FORMS = [
 ]
 
 
-def leading_derivative(text: str) -> list[str] | None:
-    """The variables of a derivative that the text starts with, each as often as its order.
+def leading_derivative(text: str) -> tuple[str, list[str]] | None:
+    """Of a derivative that the text starts with: its function, and each variable in turn.
 
     >>> leading_derivative("d^2y/dx^2"), leading_derivative("∂/∂θ (θ^2)")
-    (['x', 'x'], ['theta'])
+    (('y', ['x', 'x']), ('', ['theta']))
     """
     found = next(filter(None, (form.match(text.lstrip(f" {{{BREAK}")) for form in _FORMS)), None)
-    return None if found is None else _variables(found)
+    return found and (found["of"].strip(f" {BREAK}").translate(SPELL_GREEK), _variables(found))
 
 
 def with_operators(tokens: Tokens, declared: Collection[str]) -> Tokens:

@@ -30,6 +30,7 @@ _ANY_FUNCTION = "|".join(sorted(FUNCTIONS.keys() - NEED_BRACKETS, key=len, rever
 _GLUED = re.compile(rf"([xyz]*)({_ANY_FUNCTION})([0-9]*[xyz]+)")
 _GLUED_TO_NUMBER = re.compile(rf"({_ANY_FUNCTION})([0-9]+)")
 _BEFORE_FUNCTION = re.compile(rf"([xyz]+|[A-Za-z])({_ANY_FUNCTION}|gamma)")
+_BEFORE_LETTERS = re.compile(rf"(pi|{_ANY_FUNCTION})([A-Za-z]{{1,3}})")
 _ORDINARY = re.compile(r"(?![eT]|[xX]10$)[A-Za-z](_?[0-9]+)?")  # a variable, but before a bracket
 _NUMBERED = re.compile(r"[A-Za-z]+_?[0-9]+|[A-Za-z]+")
 _SUBSCRIPTED = re.compile(r"(([^\W\d_]+)_[0-9]+)([^\W\d_]\w*)")
@@ -227,6 +228,22 @@ class Names:
             self.tokens.doubt(f"{word} probably means {OTHER_NAMES[word]}; {advice}", k)
         elif len(word) == 1:
             self._check_call(word, k, after)
+        elif likely := self._likely_function(word, after):
+            self.tokens.doubt(f"{word} probably means {likely}; write that, or declare {word}", k)
+
+    def _likely_function(self, word: str, after: str) -> str | None:
+        """What was meant by `arc tan`, by `log_a x`, and on paper by `cost` or `pir`."""
+        if word == "arc" and word + after in FUNCTIONS:
+            return word + after
+        if re.fullmatch("log_[A-Za-z]", word) and _starts_argument(after) and after != "|":
+            return f"log_{{{word[-1]}}}"
+        if self.on_paper and (found := _BEFORE_LETTERS.fullmatch(word)):
+            head, letters = found.groups()
+            if head == "pi" and (len(letters) == 1 or all(map(self._is_variable, letters))):
+                return "*".join([head, *letters])
+            if head != "pi" and letters in self.in_use:
+                return f"{head}({letters})"
+        return None
 
     def _is_transpose(self, word: str, k: int) -> bool:
         """Whether this is the T of `x^T y` or `x^TAx`: an exponent in the middle of a product."""

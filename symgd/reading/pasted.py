@@ -89,6 +89,7 @@ _PIECE = re.compile(
     |(?P<log>\\?(?<![A-Za-z])log_(?=[{{\\])|\\log_)
     |_(?P<subscript>\{{\s*(?:\w+|{_WORD})\s*\}}|{_WORD}|[α-ω])
     |(?P<lowered>[{_SUBSCRIPTS}]+)
+    |(?<![\w)\]}}|])(?P<degree>[³⁴-⁹ⁿ])√
     |(?P<raised>[{_SUPERSCRIPTS}]+(?:[·˙⋅.][⁰¹²³⁴⁵⁶⁷⁸⁹]+|[ᐟ⁄][⁰¹²³⁴⁵⁶⁷⁸⁹]+)?)
     |(?P<mixed>(?<![\w.^])[0-9]+\ ?)?(?P<vulgar>[¼-¾⅐-⅞])
     |{_FONT}\{{\s*(?P<styled>\\?\w+)\s*\}}
@@ -120,11 +121,17 @@ class Plain:
         r"""The words that LaTeX sets as a whole, as in \mathrm{lr}."""
         return set(re.findall(rf"{_FONT}\{{\s*(\w+)", self.typed))
 
+    def typed_before(self, position: int) -> str:
+        return self.typed[: self._typed_position(position)]
+
     def error(self, reason: str, position: int) -> FormulaError:
+        return FormulaError(reason, self.typed, self._typed_position(position))
+
+    def _typed_position(self, position: int) -> int:
         if k := bisect_right(self.pieces, position, key=lambda piece: piece[0]):
             _, end, typed_start, typed_end = self.pieces[k - 1]
             position = typed_start if position < end else typed_end + position - end
-        return FormulaError(reason, self.typed, position)
+        return position
 
 
 def respell(typed: str) -> Plain:
@@ -170,6 +177,8 @@ def _respell_piece(match: re.Match[str]) -> str:
         case "subscript" | "lowered":
             name = re.findall(r"\w+", _characters(piece))[-1].translate(SPELL_GREEK)
             return f"_{name}{BREAK}"
+        case "degree":
+            return f"{ROOT}[{_characters(piece)}]"
         case "raised":
             return "^{" + _characters(re.sub("[·˙⋅]", ".", piece).replace("ᐟ", "/")) + "}"
         case "vulgar":

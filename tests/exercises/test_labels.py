@@ -41,6 +41,17 @@ from symgd import check_derivative, check_minimum, check_steps, derive, grade
         ("ax^2", "2a x", {"wrt": "x"}, True),
         ("lr x + r", "x", {"wrt": "lr"}, True),
         ("5", "0", {"wrt": "t"}, True),
+        ("w^2 b", "(∂L/∂w, ∂L/∂b) = (2w b, w^2)", {}, True),
+        ("w^2 b", "∇L(w, b) = (2w b, w^2)", {}, True),
+        ("w^2 b", "∇L(w, b) = (w^2, 2w b)", {}, False),
+        ("w^2 b", "∇L = <L_w, L_b> = <2w b, w^2>", {}, True),
+        ("w^2 b", "∇f = (f_w = 2w b, f_b = w^2)", {}, True),
+        ("x^2", "d/dx (x^3) = 2x", {}, False),
+        ("x^2", "(x^3)' = 2x", {}, False),
+        ("x^2", "d/dx (y) = (x^2)' = 2x", {}, True),
+        ("x^3", "d/dx (3x^2) = 6x", {"order": 2}, True),
+        ("x^2 + y^2 - 25", "dy/dx = 2x", {}, False),
+        ("y = x^x", "y' = y(1 + ln x)", {}, True),
         ("x^(a-b)", "(a-b) x^(a-1)/x^b", {"wrt": "x"}, True),
         ("x^(2a-b)", "(2a-b) x^(2a)/x^(b+1)", {"wrt": "x"}, True),
     ],
@@ -150,3 +161,31 @@ def test_a_complaint_tells_the_two_numbers_apart():
     assert (
         check_steps("x^2", "1", 2, lr=0.25 + 1e-10).message == "step 1 is x = 0.9999999996, not 1"
     )
+
+
+@pytest.mark.parametrize("label", ["(w, b)", "(w*, b*)", "(w_min, b_min)"])
+def test_a_label_gives_the_order_of_a_point(label):
+    assert check_minimum("(w-1)^2 + (b-2)^2", f"{label} = (1, 2)").correct
+    assert check_minimum("(w-1)^2 + (b-2)^2", f"{label} = (2, 1)").correct is False
+
+
+@pytest.mark.parametrize("answer", ["x = 7 or x = 2", "2x = 2", "x² = 2", "x != 2", "min f = 2"])
+def test_what_does_not_give_the_point_is_refused(answer):
+    with pytest.raises(ValueError, match=r"no variable|a value|one entry"):
+        check_minimum("(x-2)^2 + 5", answer)
+
+
+@pytest.mark.parametrize(
+    ("answer", "start", "correct"),
+    [
+        ("x₀ = 1, x₁ = 0.8, x₂ = 0.64", [1], True),
+        ("x^{(0)} = 1, 0.8", [1], True),
+        ("x₂ = 0.8", [1], False),
+        ("x0 = (1, 2), x1 = (0.8, 1.6)", [1, 2], True),
+        ("(y_2, x_2) = (1.28, 0.64)", [1, 2], True),
+        ("y1 = 1.6, x1 = 0.8", [1, 2], True),
+    ],
+)
+def test_the_index_of_a_label_is_its_step(answer, start, correct):
+    formula = "x^2 + y^2" if len(start) > 1 else "x^2"
+    assert check_steps(formula, answer, start, lr=0.1).correct is correct

@@ -72,3 +72,22 @@ def test_every_method_takes_the_steps_asked_for(method, text):
 def test_newton_rests_at_a_maximum_and_says_so():
     result = minimize("x*cos(0.15*pi*x)", 10, "newton", steps=10)
     assert (result.nit, result.status) == (10, "stationary")
+
+
+@pytest.mark.parametrize(
+    ("text", "constraint", "best"),
+    [
+        ("exp(-x^2 - y^2)", "x + y = 100", [50, 50]),
+        ("1 - exp(-x*y)", "x + y = 20", [10, 10]),
+        ("tanh(x) + tanh(y)", "x + y <= 60", [30, 30]),
+    ],
+)
+def test_where_floats_see_no_slope_is_no_maximum(text, constraint, best):
+    result = maximize(text, [9, 11], constraints=[constraint])
+    assert result.status == "stalled" or result.x == pytest.approx(best)
+
+
+def test_names_may_share_a_relation():
+    assert minimize("x + 2y", constraints="x + y >= 4, x, y ≥ 1").x == pytest.approx([3, 1])
+    with pytest.raises(ValueError, match="on both sides"):
+        minimize("x + y", constraints="0 <= x, y <= 1")

@@ -37,6 +37,7 @@ READ = r"""
     \frac{\mathrm{lr}\,s}{Km + s}  ->  lr*s/(Km + s)
     2*r^2 + 2*rh  ->  2*r**2 + 2*rh
     Vm s/(Km + s) + ka - kd  ->  Vm*s/(Km + s) + ka - kd
+    ³√(x^6) + x³√x + cost  ->  x**2 + x**3*sqrt(x) + cost
     P*(1+r)^T + (1+r)ᵀ*P  ->  2*P*(1 + r)**T
     \log\sigma(wx)  ->  log(1/(1 + exp(-w*x)))
     σ(x - 1) + σ^2  ->  sigma*(x - 1) + sigma**2
@@ -72,6 +73,11 @@ REFUSED = r"""
     \sin n\frac{\pi}{2}  ->  sin(n)*
     2r^2 + rh  ->  r*h
     2lw + 2lh + 2wh  ->  l*w
+    2pir  ->  pi*r
+    t + cost  ->  cos(t)
+    arc tan x  ->  arctan
+    log_a x  ->  log_{a}
+    (4/3)³√x  ->  may be a root
     \frac{1}{2}mv^2 + mgh  ->  m*g*h
     a0 + a1x  ->  a1*x
     w1x1 + b  ->  w1*x1
