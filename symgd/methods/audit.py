@@ -149,24 +149,31 @@ class Audit:
     def _faint_gradient(self, x: Array) -> Gradient | None:
         """Where f is too level for floats, as exp(-1000) is: its gradient by mpmath, rescaled."""
         objective, size = self.problem.objective, self.problem.size(x)
-        gradients = np.array([self._gradient(y) for y in (x, x + self.problem.allowance(x))])
+        aslant = np.cos(np.arange(len(x)))  # along no axis in particular
+        points = x, x + aslant * self.problem.allowance(x)
         visible = _FAINT * (objective.noise(x) + sys.float_info.min)
-        if not (np.abs(gradients) * size <= visible).all() or (flat := objective.flat) is None:
+        faint = all((np.abs(self._gradient(y)) * size <= visible).all() for y in points)
+        if not faint or objective.root.constant or (flat := objective.flat) is None:
             return None
         evaluate = precisely(Tape(flat.inputs, flat.gradient_nodes))
-        unit = max(map(abs, evaluate(x.tolist()))) or 1
+        # Where even mpmath sees no slope, nothing is known.
+        unit = max(abs(partial) for y in points for partial in evaluate(y.tolist())) or math.nan
         return lambda y: np.array([float(partial / unit) for partial in evaluate(y.tolist())])
 
-    def _left_over(self, x: Array, weights: Array, gradient_at: Gradient) -> tuple[Array, bool]:
+    def _left_over(
+        self, x: Array, weights: Array, gradient_at: Gradient, share: float = BALANCED
+    ) -> tuple[Array, bool]:
         """What multipliers leave of the gradient, and whether that is next to nothing."""
         problem, size, gradient = self.problem, self.problem.size(x), gradient_at(x)
         pressure = gradient + self._pull(x, weights)
         left = np.where(problem.held(x, pressure), 0.0, pressure)
-        room = BALANCED * np.nan_to_num(np.abs(gradient) * size, posinf=0).max()
+        room = share * np.nan_to_num(np.abs(gradient) * size, posinf=0).max()
         if not (np.abs(left) * size <= room).all():
-            # Where no constraint presses, the gradient is measured against its change close by.
-            nearby = problem.clip(x - np.sign(left) * problem.allowance(x))
-            room += np.nan_to_num(np.abs(gradient_at(nearby) - gradient) * size, posinf=0).max()
+            # Where no constraint presses, the gradient is measured against its loss downhill.
+            uphill = np.sign(np.nan_to_num(left))
+            below = problem.clip(x - uphill * problem.allowance(x))
+            lost = uphill * (gradient - gradient_at(below))
+            room += np.nan_to_num(lost * size, posinf=0).max(initial=0)
         return left, bool((np.abs(left) * size <= room).all())
 
     def _with_true_multipliers(self, outcome: Outcome) -> Outcome:
@@ -177,11 +184,12 @@ class Audit:
         faint = None if outcome.proved else self._faint_gradient(x)
         if (faint or not balanced) and all(map(is_smooth, roots)) and self._has_multipliers(x):
             best = self._limits.multipliers(x, (faint or self._gradient)(x))
-            if self._left_over(x, best, faint or self._gradient)[1]:
+            share = problem.tol if faint else BALANCED  # no search has vouched for a faint one
+            if self._left_over(x, best, faint or self._gradient, share)[1]:
                 weights, balanced = weights if faint else best, True
             elif not outcome.proved:
-                reason = "f still falls along the constraints, too faintly for the search to follow"
-                return _withdrawn(outcome, problem.say(reason))
+                reason = "no multipliers are seen to balance the gradient; f may be too level here"
+                return _withdrawn(outcome, reason)
         if not balanced and not outcome.proved and (y := self._lower_nearby(x, left)) is not None:
             where = problem.layout.show(y, 4)
             return _withdrawn(outcome, problem.say("f is lower at {y}, which is feasible", y=where))
