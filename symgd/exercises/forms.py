@@ -10,7 +10,13 @@ from symgd.reading.tables import Table
 from symgd.report import printable, shorten, show_list
 
 _OPTION = 'name the students\' column with student="Name" or --student Name'
-_SAYS_NAME = re.compile(r"(?i)name|nom|student")  # only ever breaks a tie
+# Whole headers only: "Lab partner's name" says name too.
+_NAME_PART = re.compile(
+    r"(?:first|last|given|family|sur|fore|vor|nach|familien)?[ _]?name"
+    r"|(?:pré)?nom|nom de famille|(?:cog)?nome|nombre|apellidos?|(?:voor|achter)?naam"
+)
+_STUDENT = re.compile(rf"(?:your |full |student(?:'s)?[ _]?)*(?:{_NAME_PART.pattern}|id|student)")
+_ANONYMOUS = re.compile(r"(?i)an[oó]n[iy]m\w*")
 
 
 class Kind(IntEnum):
@@ -61,15 +67,16 @@ class _Candidate(NamedTuple):
     place: int
     kind: Kind
     cells: list[str]
+    header: str  # in small letters
 
     @property
     def distinct(self) -> int:
         return len(set(self.cells))
 
     @property
-    def is_one_word(self) -> bool:
-        """Whether it holds surnames or given names, and not both."""
-        return self.kind == Kind.NAME and 2 * sum(" " in c for c in self.cells) < len(self.cells)
+    def says_student(self) -> bool:
+        """Whether its header is just "name" or the like. A form's "ID" only counts its rows."""
+        return self.kind > Kind.COUNT and bool(_STUDENT.fullmatch(self.header))
 
 
 def student_columns(table: Table, questions: Collection[int], given: str | int | None) -> list[int]:
@@ -85,52 +92,40 @@ def student_columns(table: Table, questions: Collection[int], given: str | int |
     if not (usable := [column for column in columns if column.kind >= Kind.COUNT]):
         raise table.lacks(f"no column seems to name the students; {_OPTION}", [])
     most = max(column.distinct for column in usable)
-
-    def varies(column: _Candidate) -> bool:
-        return 2 * column.distinct >= len(column.cells) or column.distinct == most
+    leading = usable[0].kind if usable[0].place == 0 and not is_export else None
 
     def fitness(column: _Candidate) -> tuple[int, ...]:
-        leads = column.place == 0 and not is_export and column.kind > Kind.COUNT
-        return varies(column), leads, column.place < min(questions), column.kind
+        varies = 2 * column.distinct >= len(column.cells) or column.distinct == most
+        leads = column.kind == leading and column.kind > Kind.COUNT
+        return varies, column.says_student, column.place < min(questions), leads, column.kind
 
-    best = [column for column in usable if fitness(column) == max(map(fitness, usable))]
-    first = best[0]
-    if first.is_one_word and (is_export or first.distinct < len(first.cells)):
-        for second in usable:
-            if second.place == first.place + 1 and second.is_one_word and varies(second):
-                return [first.place, second.place]
-    if first.place == 0 or first.kind < Kind.NAME or all(c.cells == first.cells for c in best):
-        return [first.place]
-    return [_one_of(best, table)]
-
-
-def _one_of(columns: list[_Candidate], table: Table) -> int:
-    """Among columns that all hold names, the one that says so, or that repeats least."""
-    columns = [c for c in columns if _SAYS_NAME.search(table.names[c.place])] or columns
-    most = max(column.distinct for column in columns)
-    places = [column.place for column in columns if column.distinct == most]
-    if len(places) > 1:
-        listed = " or ".join(shorten(table.names[place], 40) for place in places)
+    first, *rivals = best = [c for c in usable if fitness(c) == max(map(fitness, usable))]
+    parts = [c.place for c in usable if c.kind == Kind.NAME and _NAME_PART.fullmatch(c.header)]
+    if len(parts) == 2 and first.place in parts:
+        return parts
+    if any(rival.cells != first.cells for rival in rivals):
+        listed = " or ".join(shorten(table.header(column.place), 40) for column in best)
         raise ValueError(printable(f"the students may be named by {listed}; {_OPTION}"))
-    return places[0]
+    return [first.place]
 
 
 def _candidates(table: Table, questions: Collection[int]) -> Iterator[_Candidate]:
     """The other columns that are at least half filled, each with the kind of most of its cells."""
     sound = [k for k, row in enumerate(table.rows) if row not in table.faults] or range(len(table))
     for place in sorted({*range(len(table.names))} - {*questions}):
-        texts = table.text(place)
+        texts = ["" if _ANONYMOUS.fullmatch(text) else text for text in table.text(place)]
         if 2 * len(cells := [texts[k] for k in sound if texts[k]]) < len(sound):
             continue
         kinds = Counter(map(_kind, cells))
         kind = kinds.most_common(1)[0][0]
         repeats = place > 0 and len(set(cells)) < len(cells)
         is_score = kind == Kind.COUNT and (repeats or Kind.AMOUNT in kinds)
-        yield _Candidate(place, Kind.AMOUNT if is_score else kind, cells)
+        header = table.names[place].casefold().rstrip(":?* ")
+        yield _Candidate(place, Kind.AMOUNT if is_score else kind, cells, header)
 
 
 def _kind(cell: str) -> Kind:
-    """What one cell looks like. A lone word in small letters is a login, or "anonymous".
+    """What one cell looks like. A lone word in small letters is a login.
 
     >>> [_kind(cell).name for cell in ("1.10.2026 9:00", "3 / 5", "7", "s1024", "Zoë Ng")]
     ['TIME', 'AMOUNT', 'COUNT', 'CODE', 'NAME']

@@ -26,10 +26,11 @@ from symgd.reading.headers import (
     has_table,
     top_rows,
 )
-from symgd.reading.sheets import UNIT, UNQUOTED, Body, Sheet, body_below
+from symgd.reading.sheets import UNIT, UNQUOTED, Body, Sheet, body_below, set_off_from
 from symgd.report import shorten
 
 HEAD = 1_000_000  # characters, among which the header is
+TAIL = 20_000  # characters, among which any closing rows are
 LARGE = 100_000  # characters; a longer file is first tried as nothing but numbers
 SPACES = " "  # as a separator, any run of white space
 SEPARATORS = ("\t", ";", ",", "|", SPACES)  # a tie goes to the earlier, which is rarer in cells
@@ -203,6 +204,9 @@ def _salvage(lines: list[str], separator: str, header: Header, source: str) -> B
 
 def _matrix(text: str, separator: str, header: Header, below: list[TopRow]) -> Array | None:
     """A body of nothing but finite numbers, read in C, unless a point may mark thousands."""
+    filled = [k for k, line in enumerate(_lines(text[-TAIL:])) if line.strip()]
+    if set_off_from(filled, filled) in filled:  # such rows need a closer look
+        return None
     data, delimiter = text.encode(), None if separator == SPACES else separator
     lines, above = io.TextIOWrapper(io.BytesIO(data), "utf-8"), header.number
     try:

@@ -11,6 +11,7 @@ from symgd.reading.workbooks import read_workbook
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods and .xls files start
 # One code page only: a table has too few words to tell several apart.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+END_OF_FILE = b"\x1a"  # Ctrl-Z, with which DOS programs end a file
 
 
 def read_file(
@@ -21,7 +22,7 @@ def read_file(
         return read_workbook(data, source, wanted, sheet, lenient)
     if sheet is not None:
         raise ValueError(f"{source} is a text file, so it has no sheet to choose")
-    return read_delimited(_decode(data, source), source, wanted, lenient)
+    return read_delimited(_decode(data.removesuffix(END_OF_FILE), source), source, wanted, lenient)
 
 
 def _decode(data: bytes, source: str) -> str:

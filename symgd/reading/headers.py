@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from symgd.reading.cells import (
+    cell_number,
     cell_text,
     is_comment,
     is_marked,
@@ -123,7 +124,7 @@ def find_header(top: list[TopRow], wanted: Wanted, source: str) -> Header:
     below = next(rows_below(top, k), names)
     if not without_mark(names[0]) and len(names) == len(below) + 1 and names[0]:
         names = names[1:]  # a comment mark in a cell of its own
-    if wanted.count(names) < 2 and (start := _first_data(top, wanted)) is not None:
+    if wanted.count(names) < 2 and (start := _first_data(top, wanted, source)) is not None:
         first = top[start]
         between = (cell for row in top[k + 1 : start] if not row.marked for cell in row.cells)
         if k >= start or len(names) != len(first.cells) or any(map(looks_numeric, between)):
@@ -158,15 +159,29 @@ def _likeliest(top: list[TopRow], wanted: Wanted) -> int:
     return next(k for k, row in enumerate(top) if row[1:] == best[1:])  # lose no data to a repeat
 
 
-def _first_data(top: list[TopRow], wanted: Wanted) -> int | None:
-    """The first row with numbers at the wanted places, and no name above another number."""
-    for k, (_, cells, marked) in enumerate(top):
-        if not marked and wanted.fills_places(cells):
-            below = next(rows_below(top, k), cells)
-            corner = not cells[0] and cells[1:] == [*map(str, range(len(cells) - 1))]
-            if not corner and not (is_text(cells[0]) and looks_numeric(below[0])):
-                return k
+def _first_data(top: list[TopRow], wanted: Wanted, source: str) -> int | None:
+    """The first row with numbers at the wanted places, unless it is a header of numbers."""
+    for k, (number, cells, marked) in enumerate(top):
+        corner = not cells[0] and cells[1:] == [*map(str, range(len(cells) - 1))]
+        if marked or corner or not wanted.fills_places(cells):
+            continue
+        below = [row for row in rows_below(top, k) if wanted.fills_places(row)]
+        if below and is_text(cells[0]) and looks_numeric(below[0][0]):
+            if len(wanted.places) < 2 and wanted.count(cells):  # the other column is wanted by name
+                continue
+            if all(_is_far(cells[p], [row[p] for row in below]) for p in wanted.places):
+                raise ValueError(
+                    f"{source}, row {number} may be data, or a header of numbers; remove that "
+                    "row, or if it is data, write a number in its first cell"
+                )
+        return k
     return None
+
+
+def _is_far(cell: str, below: list[str]) -> bool:
+    """Whether a number is of a higher order than those below, as a wavelength over readings is."""
+    size, *sizes = (abs(cell_number(c, ".") or cell_number(c, ",") or 0) for c in [cell, *below])
+    return size > 10 * max(sizes)
 
 
 def _without_header(first: TopRow, above: int, source: str) -> Header:

@@ -1,10 +1,12 @@
 """The body of a table: the rows below its header, less comments, units and a footer."""
 
+import math
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 from typing import Any, NamedTuple
 
 from symgd.arithmetic.floats import Array
@@ -19,10 +21,13 @@ from symgd.reading.cells import (
 from symgd.reading.headers import Header, Row, unnamed
 
 SAMPLE = 100  # rows that show which columns hold numbers
+SET_OFF = 15  # rows at most, in a closing block that may be no part of the data
 
 UNQUOTED = "a cell that holds the separator needs quotation marks"
 UNIT = re.compile(r"-+|[(\[]\D.{0,20}[)\]]")
 _STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d(?!/)")  # as "<0.5" and "5 kg" do, and "1/s" does not
+_MAY_START_A_LABEL = re.compile(r"[%!]|#\d")  # as in %Fat, !Kung and #1 A
+_DESCRIPTOR = re.compile(r'\{".*\}')  # a column's description in JSON
 _REMARK = re.compile(rf"\s(?:{'|'.join(COMMENT_MARKS)})")
 
 
@@ -31,6 +36,7 @@ class Body(NamedTuple):
     columns: Sequence[Sequence[Any]]
     skipped: Mapping[str, int] = {}  # how many rows are not among them, by cause
     faults: Mapping[int, str] = {}  # what is wrong with any rows that could not be divided
+    set_off: int = 0  # how many closing rows a blank row sets off
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,8 @@ def body_below(
     A `lenient` table may be all text, so none of its text is taken for units or a footer.
     """
     found, marked = _gather(islice(rows, header.number, None), len(header.names))
-    skipped = dict.fromkeys(_comments(found, marked, lenient), "commented")
+    skipped = dict.fromkeys(_comments(found, marked, source, lenient), "commented")
+    skipped |= dict.fromkeys(_more_headers(found, header.names, lenient), "of the header")
     kept: Sequence[int] = range(len(found.numbers))
     if skipped:
         kept = [k for k in kept if k not in skipped]
@@ -101,7 +108,34 @@ def body_below(
     if skipped:
         wanted = [k not in skipped for k in range(len(found.numbers))]
         lists = [list(compress(cells, wanted)) for cells in lists]
-    return Body(lists[0], lists[1:], Counter(skipped.values()))
+    apart = len(lists[0]) - bisect_left(lists[0], set_off_from(found.numbers, lists[0]))
+    return Body(lists[0], lists[1:], Counter(skipped.values()), set_off=apart)
+
+
+def set_off_from(filled: Sequence[int], rows: Sequence[int]) -> float:
+    """The row that starts a few closing `rows`, below a longer block and a blank row; or inf.
+
+    `filled` numbers all the rows that are not blank.
+
+    >>> [set_off_from(rows, rows) for rows in ([1, 2, 3, 5, 6], [1, 2, 4, 5], [1, 3, 5])]
+    [5, inf, inf]
+    """
+    tail = rows[-2 * SET_OFF - 1 :]
+    blanks_above = [row - bisect_left(filled, row) for row in tail]
+    starts = [k for k in range(1, len(tail)) if blanks_above[k] > blanks_above[k - 1]]
+    blocks = pairwise([0, *starts])
+    return next((tail[k] for j, k in blocks if len(tail) - k < min(k - j, SET_OFF + 1)), math.inf)
+
+
+def _more_headers(found: _Rows, names: list[str], lenient: bool) -> list[int]:
+    """Repeats of the header, and further rows of it that end with JSON, as a survey's do."""
+    lasts = enumerate(found.flat[found.width - 1 :: found.width])
+    repeats = [k for k, last in lasts if last == names[-1] and found.texts(k) == names]
+    if not lenient:  # below a blank row, a header may start another table
+        repeats = [k for k in repeats if found.numbers[k - 1] + 1 >= found.numbers[k]]
+    top = range(min(len(found.numbers), 2))
+    described = (k + 1 for k in top if all(map(_DESCRIPTOR.fullmatch, found.texts(k))))
+    return [*range(next(described, 0)), *repeats]
 
 
 def _gather(rows: Iterable[Row], width: int) -> tuple[_Rows, list[int]]:
@@ -124,20 +158,25 @@ def _gather(rows: Iterable[Row], width: int) -> tuple[_Rows, list[int]]:
     return found, marked
 
 
-def _comments(found: _Rows, marked: list[int], lenient: bool) -> list[int]:
+def _comments(found: _Rows, marked: list[int], source: str, lenient: bool) -> list[int]:
     """The marked rows, other than those whose mark is part of a label such as #12."""
     firsts = {k: cell_text(found.flat[k * found.width]) for k in marked}
     joined = {k for k in marked if not is_comment(firsts[k]) and (lenient or k not in found.uneven)}
-    plain = (k for k in range(len(found.numbers)) if k not in firsts)
-    if lenient or not joined:
-        labels = joined
-    elif 0 in found.number_columns(plain):
-        labels = set()
-    elif len(joined) > len(found.numbers) - len(marked):  # this is how the labels are written
-        labels = joined
-    else:
-        labels = {k for k in joined if re.fullmatch(r"#\d+", firsts[k])}
-    return [k for k in marked if k not in labels]
+    if lenient or not marked:
+        return [k for k in marked if k not in joined]
+    if 0 in found.number_columns(k for k in range(len(found.numbers)) if k not in firsts):
+        return marked
+    is_usual = len(joined) > len(found.numbers) - len(marked)  # this is how labels are written
+    labels = {k for k in joined if is_usual or re.fullmatch(r"#\d+", firsts[k])}
+    comments = [k for k in marked if k not in labels]
+    for k in comments:
+        is_full = k not in found.uneven and any(map(looks_numeric, found.texts(k)))
+        if is_full and _MAY_START_A_LABEL.match(firsts[k]):
+            raise ValueError(
+                f"{source}, row {found.numbers[k]} may be a comment, or data; put '# ' before "
+                f"it, or if it is data, remove the {firsts[k][0]} that starts its label"
+            )
+    return comments
 
 
 def _is_units(cells: list[str]) -> bool:

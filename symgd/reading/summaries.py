@@ -1,59 +1,89 @@
 """Rows that sum up other rows: totals, means and the like, in any language.
 
-A row is a summary if each of its numbers is the same statistic of the rows above, more closely
-than chance would have it. A label such as Total only lowers the evidence that is needed.
+A row whose label names a statistic is a summary if it holds that statistic of the rows above. Under
+any other label, its numbers must all be one statistic, more closely than chance would have it.
 """
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from decimal import Decimal
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.reading.cells import cell_text, is_text, looks_numeric
+from symgd.reading.statistics import Cell, agrees, chance, last_digit, shared_statistics, surprise
 
 SEARCHED = 2000  # rows at the end of a table, among which subtotals are sought
 CLOSING = 15  # rows at the end, which may be summaries under any label
 FEWEST = 3  # rows that a summary needs above it, if its label gives no hint
 
 # The most that the chance of a coincidence may be, for a row to be:
-SUSPECT = 1e-1  # refused as having two readings, if its label is out of place
-LIKELY = 1e-2  # left out, if its label hints at a summary
-DOUBTFUL = 1e-3  # refused, under any new label
+SUSPECT = 1e-1  # refused as having two readings, if it closes the table under a new label
+LIKELY = 1e-2  # left out, if its label holds the name of the statistic
+DOUBTFUL = 1e-3  # refused, if it has no label
 CERTAIN = 1e-6  # left out, under any new label
 
-_WORDS = "(?:grand |sub)?totals?|sum|summe|gesamt|count|mean|average|avg|median|std|std?.? ?dev"
-# SD is only a hint, as it is also a state and a person's initials.
-_NAME = re.compile(rf"(?i)(?:{_WORDS})[.: ]*")
-_HINT = re.compile(rf"(?i)\b(?:{_WORDS}|minimum|maximum|sd)\b")
+_NAMED = {
+    "(?:grand |sub)?totals?|gesamt|all|overall": {"sum", "count", "mean"},  # a pivot table's margin
+    "sum|summe": {"sum"},
+    "count|n": {"count"},
+    "mean|average|avg": {"mean"},
+    "median": {"median"},
+    r"(?:std?\.?|standard) ?dev(?:iation)?|std|sd": {"deviation"},
+    r"(?:std?\.?|standard) ?err(?:or)?": {"error"},
+    "min|minimum": {"minimum"},
+    "max|maximum": {"maximum"},
+    "slope|intercept": set(),
+}
+_WORD = re.compile(rf"\b(?:{'|'.join(reversed(_NAMED))})\b")
+_ALSO_NAMES = {"std", "sd", "min", "max", "n"}  # a standard, a state, minutes, a person
+_ALSO_GRADES = {"average", "all", "overall", "minimum", "maximum", "slope"}
 
 Numbers: TypeAlias = Callable[[int], Array]  # a column by its place, with NaN for any text
 
 
 class DoubtfulRow(Exception):
-    """The row at this place may be a summary, or data."""
+    """A row that may be a summary or data, and what would make it data."""
+
+    def __init__(
+        self, place: int, remedy: str = "move it to the top and label it like the others"
+    ) -> None:
+        self.place, self.remedy = place, remedy
 
 
 class _Label(NamedTuple):
     text: str
     cells: dict[int, str]  # the numbers that it stands for, by place
-    hints: bool  # at a summary, by a word or by standing in a column of numbers
-    names: bool  # a statistic, and nothing else
+    words: set[str]  # that name statistics
+    is_bare: bool  # it is one such word, and no more
+    is_misplaced: bool  # it stands in the first column of numbers
 
     @property
-    def is_short(self) -> bool:
-        """Whether it is the name of a statistic that a person or a sample may have too."""
-        return self.text.casefold() in ("min", "max", "n")
+    def hints(self) -> bool:
+        return bool(self.words - _ALSO_NAMES)
+
+    @property
+    def series(self) -> str:
+        """What the labels of a series share, as S9 and S10 do, or a and b."""
+        return re.sub(r"\d+", "0", re.sub("(?i)(?<![a-z])[a-z](?![a-z])", "a", self.text))
+
+    def is_borne_out(self, cell: Cell) -> bool:
+        """Whether a cell is a statistic that the label names. It may be of unrounded numbers."""
+        named = (_NAMED[form] for form in _NAMED for w in self.words if re.fullmatch(form, w))
+        return not cell.matches(slack=1e-3).isdisjoint(set().union(*named))
 
 
 def find_summaries(
-    columns: Sequence[Sequence[Any]], places: list[int], numbers: Numbers
+    columns: Sequence[Sequence[Any]], places: list[int], numbers: Numbers, set_off: int
 ) -> list[int]:
-    """The summaries among columns of cells, of which those at `places` hold numbers."""
+    """The summaries among columns of cells, of which those at `places` hold numbers.
+
+    The last `set_off` rows are a short block below a blank row.
+    """
     count = len(columns[0])
     labels = {
         k: label
@@ -63,8 +93,7 @@ def find_summaries(
     scan = _Scan(labels, count, numbers)
     for k in labels:
         scan.visit(k)
-    if doubts := scan.unproved() or scan.strangers:
-        raise DoubtfulRow(doubts[0])
+    scan.check_closing(set_off)
     return [k for k in labels if not scan.is_data[k]]
 
 
@@ -73,12 +102,10 @@ class _Scan:
 
     def __init__(self, labels: dict[int, _Label], count: int, numbers: Numbers) -> None:
         self.labels, self.numbers = labels, numbers
-        repeats = Counter(label.text for label in labels.values())
-        self.named = {k for k, label in labels.items() if label.names and repeats[label.text] == 1}
+        self.repeats = Counter(label.text for label in labels.values())
         self.is_data = np.ones(count, bool)
-        self.is_data[list(self.named)] = False
+        self.data_series: set[str] = set()
         self.data_labels: set[str] = set()
-        self.data_shapes: set[str] = set()
         self.summary_labels: set[str] = set()
         self.run: dict[int, float] = {}  # summaries since the last data, and the chance of each
         self.group = 0  # where the data since the last run start
@@ -86,50 +113,49 @@ class _Scan:
 
     def visit(self, k: int) -> None:
         label = self.labels[k]
-        is_new = label.text not in self.data_labels
-        is_odd = k >= len(self.is_data) - CLOSING and self._stands_out(label)
-        if k in self.named:
-            if self._chance(k, fewest=1):
-                raise DoubtfulRow(k)
+        is_odd = label.series not in self.data_series and k >= len(self.is_data) - CLOSING
+        is_usual = label.text in self.data_labels and self.repeats[label.text] > 2
+        if not is_usual and self._is_announced(k):
+            if doubts := self._unproved():
+                raise DoubtfulRow(doubts[0])
             self._add_summary(k, 0)
-        elif self._is_announced(k):
-            self._add_summary(k, 0)
-        elif is_odd and (chance := self._chance(k, FEWEST)) <= self._doubtful_chance(label):
-            self._add_summary(k, chance)
-        elif is_new and label.hints and label.text in self.summary_labels:
-            raise DoubtfulRow(k)
+        elif is_odd and (coincidence := self._coincidence(k)) <= SUSPECT:
+            self._add_summary(k, coincidence)
         else:
             self._add_data(k, is_odd)
 
     def _is_announced(self, k: int) -> bool:
-        """Whether a row's label hints at a summary, and its numbers bear that out."""
+        """Whether a row holds what its label says. One that does so in part has two readings."""
         label = self.labels[k]
-        if self.run and not self.unproved() and (label.hints or label.is_short):
-            return self._chance(k, fewest=2) <= 1  # below a summary, any match will do
-        is_new = label.text not in self.data_labels
-        return is_new and label.hints and self._chance(k, fewest=2) < LIKELY
+        is_expected = bool(label.words and self.run) and not self._unproved()
+        if not (label.hints or is_expected):
+            return label.is_misplaced and self._coincidence(k, fewest=2) < LIKELY
+        is_new_name = label.is_bare and label.text not in self.data_labels
+        is_sure = is_new_name or is_expected or label.text in self.summary_labels
+        is_partial = False
+        for cells in self._readings(k, fewest=1 if is_sure else 2):
+            held = [*filter(label.is_borne_out, cells)]
+            if held and (is_sure or chance(held) < LIKELY):
+                if len(held) == len(cells):
+                    return True
+                is_partial = True
+        is_plain = label.is_bare and label.words.isdisjoint(_ALSO_NAMES | _ALSO_GRADES)
+        is_lone = is_plain and self.repeats[label.text] == 1
+        if is_lone or label.text in self.summary_labels or (is_partial and self.is_data[:k].any()):
+            raise DoubtfulRow(k)
+        return False
 
-    def unproved(self) -> list[int]:
+    def _unproved(self) -> list[int]:
         """The rows of the current run, unless together they are beyond chance."""
         return list(self.run) if math.prod(self.run.values()) > CERTAIN else []
 
-    def _stands_out(self, label: _Label) -> bool:
-        """Whether a label is new, and belongs to no series of those above."""
-        is_series = len(self.data_shapes) == 1 or len(self.is_data) > SEARCHED
-        belongs = is_series and _shape(label.text) in self.data_shapes and not label.hints
-        return label.is_short or not (belongs or label.text in self.data_labels)
-
-    def _doubtful_chance(self, label: _Label) -> float:
-        is_out_of_place = label.hints or label.is_short or len(self.data_shapes) == 1
-        return SUSPECT if self.run or is_out_of_place else DOUBTFUL
-
-    def _add_summary(self, k: int, chance: float) -> None:
-        self.run[k], self.is_data[k], self.strangers = chance, False, []
+    def _add_summary(self, k: int, coincidence: float) -> None:
+        self.run[k], self.is_data[k], self.strangers = coincidence, False, []
         self.summary_labels.add(self.labels[k].text)
 
     def _add_data(self, k: int, is_odd: bool) -> None:
         # The data go on, so weak matches above were coincidences.
-        weak = self.unproved() or [j for j, chance in self.run.items() if chance > DOUBTFUL]
+        weak = self._unproved() or [j for j in self.run if self.run[j] > DOUBTFUL]
         self.is_data[weak] = True
         if len(weak) < len(self.run):
             self.group, self.strangers = k, [k] if self.is_data[:k].any() else []
@@ -137,19 +163,57 @@ class _Scan:
             self.strangers = []
         self.run = {}
         self.data_labels.add(self.labels[k].text)
-        self.data_shapes.add(_shape(self.labels[k].text))
+        self.data_series.add(self.labels[k].series)
 
-    def _chance(self, k: int, fewest: int) -> float:
-        """A summary is of its group or of all above it. A named one may also head the table."""
-        rows = np.flatnonzero(self.is_data)
+    def check_closing(self, set_off: int) -> None:
+        """Doubt closing rows that are unlike the data, and were not shown to sum them up."""
+        data = {k: label for k, label in self.labels.items() if self.is_data[k]}
+        series = Counter(label.series for label in data.values())
+        has_series = 2 * sum(size for size in series.values() if size > 1) > len(data)
+        strays = {k for k in data if has_series and series[data[k].series] == 1}
+        start = len(self.is_data) - set_off
+        block, is_few = [k for k in data if k >= start], 2 * set_off <= start
+        if block and not (has_series and data[block[0]].text and block[0] not in strays):
+            is_stray = is_few and (block[0] in strays or data[block[0]].hints)
+            if is_stray or self._is_computed(block, is_few):
+                raise DoubtfulRow(block[0], "remove the blank row that sets it off")
+        usual = next((label.words for label in data.values()), set())  # as in Total N, Total P
+        tail = {*takewhile(lambda k: k in strays or data[k].words - usual, reversed(data))}
+        above = {data[k].text for k in data.keys() - tail}
+        hinting = (k for k in tail if data[k].words - usual - _ALSO_NAMES)
+        unmatched = sorted(k for k in hinting if data[k].text not in above)
+        if doubts := self._unproved() or self.strangers or unmatched:
+            raise DoubtfulRow(doubts[0])
+
+    def _is_computed(self, block: list[int], is_few: bool) -> bool:
+        """Whether a block starts with a statistic, or is a few rows with more digits than data."""
+        extremes = {"minimum", "maximum"}  # with which a second run may well start
+        if any(shared_statistics(cells) - extremes for cells in self._readings(block[0], FEWEST)):
+            return True
+        above = np.flatnonzero(self.is_data[: block[0]])
+        return is_few and any(cell.is_finer for k in block for cell in self._cells(k, above))
+
+    def _coincidence(self, k: int, fewest: int = FEWEST) -> float:
+        """How likely a row is to match a statistic by chance; inf if it matches none."""
+        matched = filter(shared_statistics, self._readings(k, fewest))
+        return min(map(chance, matched), default=math.inf)
+
+    def _readings(self, k: int, fewest: int) -> list[list[Cell]]:
+        """A row's cells over its group and over all above. A bare name may also head the table."""
+        label, rows = self.labels[k], np.flatnonzero(self.is_data)
         above = rows[rows < k]
         groups = [above[above >= self.group], above] if self.group else [above]
-        if k in self.named and not len(above):
-            groups = [rows]
-        cells, is_named = self.labels[k].cells, k in self.named
-        tested = (group for group in groups if len(group) >= fewest)
-        chances = (_coincidence(k, group, cells, self.numbers, is_named) for group in tested)
-        return min(chances, default=math.inf)
+        if label.is_bare and self.repeats[label.text] == 1 and not len(above):
+            groups = [np.setdiff1d(rows, [j for j in self.labels if self.labels[j].is_bare])]
+        return [self._cells(k, group) for group in groups if len(group) >= fewest]
+
+    def _cells(self, k: int, rows: Any) -> list[Cell]:
+        cells = []
+        for place, text in self.labels[k].cells.items():
+            value, others = float(self.numbers(place)[k]), self.numbers(place)[rows]
+            if math.isfinite(value) and len(others := others[np.isfinite(others)]):
+                cells.append(Cell(value, last_digit(value, text), others))
+        return cells
 
 
 def _label(cells: list[str], places: list[int]) -> _Label | None:
@@ -158,68 +222,14 @@ def _label(cells: list[str], places: list[int]) -> _Label | None:
         return None
     texts = [place for place, cell in enumerate(cells) if is_text(cell)]
     leading = [place for place in texts if place < filled[-1]]
+    names = [cells[place].casefold().rstrip(".: ") for place in leading]
     return _Label(
         text=" ".join(cells[place] for place in texts),
         cells={place: cells[place] for place in filled if not leading or place > leading[0]},
-        hints=any(_HINT.search(cells[place]) for place in leading)
-        or (bool(leading) and leading[0] == places[0]),
-        names=bool(leading and _NAME.fullmatch(next(filter(None, cells)))),
+        words={word for name in names for word in _WORD.findall(name)},
+        is_bare=bool(names and _WORD.fullmatch(names[0])),
+        is_misplaced=leading[:1] == places[:1],
     )
-
-
-def _shape(label: str) -> str:
-    """What the labels of a series share, as S9 and S10 do, or a and b."""
-    return re.sub(r"\d+", "0", re.sub("[A-Z]", "A", re.sub("[a-z]", "a", label)))
-
-
-@np.errstate(all="ignore")
-def _coincidence(
-    k: int, rows: Any, cells: dict[int, str], numbers: Numbers, is_named: bool
-) -> float:
-    """How likely row k is to match a statistic of these rows by chance; inf if it matches none.
-
-    A row that is named for a statistic needs one column to match, and that only roughly.
-    """
-    chance, shared = 1.0, None
-    for place, text in cells.items():
-        value, above = float(numbers(place)[k]), numbers(place)[rows]
-        if not math.isfinite(value) or not len(above := above[np.isfinite(above)]):
-            continue
-        unit = _last_digit(value, text)
-        matches = np.isclose(value, _statistics(above), 1e-3 if is_named else 1e-12, unit / 2)
-        if is_named and matches.any():
-            return 0
-        if not (shared := matches if shared is None else shared & matches).any() and not is_named:
-            return math.inf
-        chance *= unit / max(unit, above.std(), abs(value - above.mean()))
-        if _is_round(above, 10 * unit) and not _is_round(value, 10 * unit):
-            chance /= 10  # data seldom have more digits in one row than in all the others
-    return math.inf if is_named or shared is None else chance
-
-
-def _is_round(values: Any, unit: float) -> bool:
-    return bool(np.allclose(values / unit, np.round(values / unit), rtol=0))
-
-
-def _statistics(values: Array) -> Array:
-    count, mean = len(values), values.mean()
-    deviations = values.std() * np.sqrt([1, count / max(count - 1, 1)])
-    spreads = [deviations, deviations**2, deviations / math.sqrt(count)]
-    spreads += [deviations / mean, 100 * deviations / mean]
-    quartiles = np.percentile(values, [0, 25, 50, 75, 100])
-    return np.hstack([count, values.sum(), mean, np.ptp(values), quartiles, *spreads])
-
-
-def _last_digit(value: float, text: str = "") -> float:
-    """The place value of the last digit that a number was written with.
-
-    >>> _last_digit(2.5), _last_digit(2.5, "2,50"), _last_digit(1500.0, "1.500")
-    (0.1, 0.01, 1.0)
-    """
-    written = text.replace(",", ".")
-    if not (re.fullmatch(r"-?\d+\.\d+", written) and float(written) == value):
-        written = repr(value).removesuffix(".0")
-    return 10.0 ** min(int(Decimal(written).as_tuple().exponent), 0)
 
 
 @np.errstate(all="ignore")
@@ -233,19 +243,7 @@ def check_unlabelled(places: list[int], numbers: Numbers) -> None:
     x = numbers(places[0])
     for k in range(max(len(x) - FEWEST, FEWEST), len(x)):
         for statistic in (np.sum, np.mean):
-            if all(_agrees(numbers(p)[k], statistic(numbers(p)[:k])) for p in places):
-                surprises = [_surprise(x, numbers(place), k) for place in places[1:]]
-                if min(surprises) * _surprise(np.zeros_like(x), x, k) < DOUBTFUL:
+            if all(agrees(numbers(p)[k], statistic(numbers(p)[:k])) for p in places):
+                surprises = [surprise(x, numbers(place), k) for place in places[1:]]
+                if min(surprises) * surprise(np.zeros_like(x), x, k) < DOUBTFUL:
                     raise DoubtfulRow(k)
-
-
-def _agrees(value: float, statistic: Any) -> bool:
-    unit = _last_digit(float(value)) if math.isfinite(value) else 0
-    return math.isclose(value, statistic, rel_tol=1e-12, abs_tol=unit / 2)
-
-
-def _surprise(x: Array, y: Array, k: int) -> float:
-    """The chance that y[k] has just its value, if it follows the line through the rows above."""
-    dx, dy, unit = x - x[:k].mean(), y - y[:k].mean(), _last_digit(float(y[k]))
-    misses = dy - dx * np.nan_to_num(dx[:k] @ dy[:k] / (dx[:k] @ dx[:k]))
-    return float(unit / max(unit, 1e-9 * y[:k].std(), misses[:k].std(), abs(misses[k])))

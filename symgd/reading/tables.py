@@ -80,8 +80,8 @@ class Table:
             return self._find_summaries()
         except DoubtfulRow as doubt:
             raise ValueError(
-                f"{self.source}, row {self.rows[doubt.args[0]]} may sum up other rows, or be data; "
-                "remove that row, or if it is data, move it up and label it like the others"
+                f"{self.source}, row {self.rows[doubt.place]} may sum up other rows, or be data; "
+                f"remove that row, or if it is data, {doubt.remedy}"
             ) from None
 
     def _find_summaries(self) -> list[int]:
@@ -93,7 +93,7 @@ class Table:
             return []
         sample = zip(*(map(cell_text, column[:SAMPLE]) for column in columns), strict=True)
         places = number_columns(sample)
-        if not (found := find_summaries(columns, places, self._values)):
+        if not (found := find_summaries(columns, places, self._values, self._body.set_off)):
             check_unlabelled(places, self._values)
         return found
 

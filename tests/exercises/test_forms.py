@@ -1,5 +1,7 @@
 """Answers as forms and learning platforms export them."""
 
+import re
+
 import pytest
 from click.testing import CliRunner
 
@@ -57,6 +59,10 @@ def mark(tmp_path, monkeypatch):
         ("id,q1,remark", "{k},2x,Well done {a}", "1"),
         ("id,q1", "#1{k},2x", "#11"),
         ("Zeit,Punkte,Nr,q1", "9:0{k},1.5,{k},2x", "1"),
+        ("Section,Student,q1", "{b},{a},2x", "Ann"),
+        ("Timestamp,TA name,Your name,q1", "9:0{k},Dr {b},{a} {b},2x", "Ann Lee"),
+        ("ID,Start time,Email,Name,q1", "{k},9:0{k},anonymous,,2x", "1"),
+        ("First name,Last name,q1", "{a},{b},2x", "Ann Lee"),
         ("q1,who", "2x,{a}", "Ann"),
     ],
 )
@@ -70,6 +76,28 @@ def test_the_summary_says_which_column_it_took(mark):
     marks = mark("Zeit,Wer,q1,q10", "9:0{k},{a},2x,3x^2")
     assert marks.summary() == ["6 answers: 6 correct", "Students are named by: Wer"]
     assert marks.to_dict()["student_columns"] == ["Wer"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("rivals", "cells"),
+    [
+        ("Who are you?,Lab partner's name", "{a} {b},{b} {a}"),
+        ("Who are you?,TA name", "{a},{b}"),
+        ("Your email,Partner's email", "s{k}@example.org,p{k}@example.org"),
+    ],
+)
+def test_a_word_in_a_header_breaks_no_tie(mark, rivals, cells, count):
+    with pytest.raises(ValueError, match=re.escape(rivals.replace(",", " or "))):
+        mark(f"Timestamp,{rivals},q1", "9:0{k}," + cells + ",2x", count)
+
+
+def test_the_further_header_rows_of_a_survey_are_no_students(mark):
+    described = ",".join(['"{""ImportId"":""QID1""}"'] * 3)
+    header = f"StartDate,Name,Q1\nStart Date,Your name,Find the slope\n{described}"
+    marks = mark(header, "2026-10-01 09:00:00,{a} {b},2x", count=1)
+    assert [row.student for row in marks.rows] == ["Ann Lee"]
+    assert "Rows that were skipped: 2 of the header" in marks.notes
 
 
 def test_two_candidates_are_refused_until_one_is_named(mark):

@@ -44,7 +44,10 @@ def prefixed(form, rows):
     ("content", "skipped"),
     [
         (NAMED + "# Eve,6,99\n", {"commented": 1}),
-        (NAMED + "#Eve,6,99\n%Fay,7,99\n// Gus,8,99\n", {"commented": 3}),
+        (NAMED + "#Eve,6,99\n# %Fay,7,99\n// Gus,8,99\n% by Bo\n", {"commented": 4}),
+        ("x,y\n" + ROWS + "%6,99\n! 7,99\n", {"commented": 2}),
+        ("x,y\n" + ROWS + "\x1a", {}),
+        ("x,y\n" + ROWS.rstrip() + "\x1a", {}),
         ("x,y\n#0,99\n" + ROWS + "#6,99\n", {"commented": 2}),
         ('x,y\n# the 5, "long pipe\n' + ROWS + '# and the 6" one\n', {"commented": 2}),
         ("x,y\n" + ROWS.replace("3.9", "3.9 # again, slowly"), {}),
@@ -116,6 +119,10 @@ def test_the_report_gives_each_cause(fitted):
         ("x;y\n1;500\n2;1.000\n3;1.500\n", "row 3, column y: '1.000' may be 1 or 1000"),
         ("x\ty\n1\t2.250\n2\t750\n", "may be 2.25 or 2250"),
         ("x;y\n1;500\n2;1,000\n", "may be 1 or 1000"),
+        *[
+            (NAMED.replace("Bo", label), "row 3 may be a comment, or data")
+            for label in ("%Fat", "% Protein", "!Kung", "#1 A")
+        ],
         (ROWS, "no header.*--columns x=0,y=1"),
         (gzip.compress(NAMED.encode())[:-12], "damaged gzip"),
     ],
@@ -136,9 +143,10 @@ def test_what_may_be_data_is_refused_and_not_skipped(fitted, content, message):
         ["1,1.250"] * 1500 + ["2,500"],
         ["1,500"] * 1500 + ["2,1.000", "3,2.25"],
         ["1,500", "2,1000"],
+        [f"{k},{k * k}" for k in range(1, 21)] + ["", "10.5,143.5", "5.92,127.9"],
         [f"{k},{k * k}" for k in range(1, 21)] + ["210,2870"],
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_the_fast_path_agrees_with_the_slow_one(tmp_path, monkeypatch, separator, rows):
     (tmp_path / "run.csv").write_text("\n".join(["Run 7", "x,y", *rows]).replace(",", separator))
@@ -168,7 +176,9 @@ def test_the_fast_path_agrees_with_the_slow_one(tmp_path, monkeypatch, separator
         ("x,signal\n" + ROWS, {"y": 1}),
         ("y,x\n" + ROWS, {"x": 0, "y": 1}),
         ("t,400\n" + ROWS, {"x": "t", "y": "400"}),
-        ("t,400,500\n" + prefixed("{},", ROWS), {"x": 1, "y": 2}),
+        ("t,400,500\n" + prefixed("{},", ROWS), {"x": "400", "y": "500"}),
+        ("x,400\n" + ROWS, {"y": 1}),
+        (prefixed("{},", ROWS).replace("1", "blank", 1), {"x": 1, "y": 2}),
         (pd.DataFrame(FRAME.to_numpy()).to_csv(), {"x": "0", "y": "1"}),
     ],
 )
@@ -187,6 +197,8 @@ def test_doubtful_positions_are_refused(fitted):
         fitted("t,y\n" + ROWS, columns={"x": 2})
     with pytest.raises(ValueError, match="may be data, or a header"):
         fitted("0,1\n" + ROWS, columns={"x": 0, "y": 1})
+    with pytest.raises(ValueError, match="may be data, or a header of numbers"):
+        fitted("t,400,500\n" + prefixed("{},", ROWS), columns={"x": 1, "y": 2})
     with pytest.raises(ValueError, match="1 may be a position or a header"):
         fit("y = a*x", {1: X, "y": Y}, columns={"x": 1})
 

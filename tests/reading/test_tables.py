@@ -129,8 +129,10 @@ def test_wanted_names_find_the_header(file, above):
 
 
 def test_a_repeated_header_hides_no_rows(file):
-    with pytest.raises(ValueError, match="row 4"):
-        file("t,y\n\n1,2\nt,y\n3,4\n", wanted="ty").numbers("y")
+    table = file("t,y\n\n1,2\nt,y\n3,4\n", wanted="ty")
+    assert (table.numbers("y").tolist(), table.skipped) == ([2, 4], {"of the header": 1})
+    with pytest.raises(ValueError, match="row 4"):  # it may start another table
+        file("t,y\n1,2\n\nt,y\n3,4\n", wanted="ty").numbers("y")
 
 
 @pytest.mark.parametrize(("note", "encoding"), [("Ђорђе ЃЌ", "cp1251"), ("温度、時間", "cp932")])
