@@ -4,6 +4,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 
+JITTER = 0.15  # of a step; the months of a calendar are that even
 _FINEST = 1e-9  # as a share of the range; any floats lie on some grid finer than this
 
 

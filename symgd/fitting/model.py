@@ -11,14 +11,14 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
 from symgd.assumptions import Assume
 from symgd.formula import Formula, Params, Source, declared_names, read_source
-from symgd.graph.nodes import DIV, SUB, Node, symbol
+from symgd.graph.nodes import ADD, DIV, MUL, NEG, POW, SUB, Node, symbol, walk
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols, split_name
 from symgd.looped.table import MOST_PARAMETERS
 from symgd.reading.tables import Columns, Table, match_columns, names_in, read_table
-from symgd.reading.text import Reading, canonical_name, read_model
+from symgd.reading.text import Reading, canonical_name, names_alone, read_model
 from symgd.report import Math, printable, shorten, show_number
 from symgd.variables import Layout, to_numbers
 
@@ -166,6 +166,7 @@ def _sides(
     """The sides of a model. Any sympy symbols in it are added to `own_symbols`."""
     if isinstance(source, str):
         left, right = read_model(source, declared, constants=constants, columns=columns)
+        _refuse_bare_e(source, [left, right], declared, constants, columns)
         if left is not None and (word := source.partition("=")[0].strip()).isidentifier():
             left = symbol(canonical_name(word))  # a mistyped yy is not y times y
         return [right] if left is None else [left, right]
@@ -177,6 +178,30 @@ def _sides(
     reading = read_source(source, declared, constants)
     own_symbols |= reading.symbols
     return [reading.root]
+
+
+def _refuse_bare_e(
+    text: str,
+    sides: Sequence[Node | None],
+    declared: Sequence[str],
+    constants: Sequence[str],
+    columns: Collection[str],
+) -> None:
+    """Refuse an e that was read as 2.718, but stands where a parameter would."""
+    e = symbol("e")
+    if "e" not in names_alone(text) or e in walk([side for side in sides if side is not None]):
+        return
+    # Once it is read, e is the same as exp(1); only a second reading shows where it stood.
+    _, right = read_model(text, [*declared, "e"], constants=constants, columns=columns)
+    if any(
+        e in node.args[node.op is POW :]
+        for node in walk([right])
+        if node.op in (ADD, SUB, NEG, MUL, DIV, POW)
+    ):
+        raise ValueError(
+            "e may be a parameter or 2.718...; to fit it, declare it in x0, "
+            "and for the number, write exp(1)"
+        )
 
 
 def _parameters(whole: Formula, columns: Collection[str]) -> Layout:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.fitting.centring import Centring
-from symgd.fitting.curves import is_linear
+from symgd.fitting.curves import is_linear, tabulate
 from symgd.fitting.losses import row_loss, summed
 from symgd.fitting.model import Model
 from symgd.fitting.rank import ILL, inverse_at
@@ -25,6 +25,7 @@ from symgd.variables import Bounds, Point
 
 SAMPLE = 1 << 14  # rows
 _STEPS = 100
+_MARGIN = 1e-3  # of the way from a bound to the start
 # With this many standard deviations, Huber's loss is 95% as precise as squares on normal errors.
 _HUBER_WIDTH, _MEDIAN_SIZE = 1.345, 0.6745
 
@@ -105,13 +106,11 @@ class Rehearsal:
     def searched(self, model: Model, low: Array, high: Array, robust: bool) -> Array:
         starts = find_starts(model, low, high, self.seed, robust)
         if model.left is None and (low < high).all() and len(low) <= FEW:
-            formula = summed(model.right, model.sample(SAMPLE))
-            return np.asarray(min(starts, key=partial(self._reached, formula, np.c_[low, high])))
+            rows = model.sample(SAMPLE)
+            formula = summed(model.right, rows)
+            ends = (_ended_inside(formula, rows, x, low, high) for x in starts)
+            return min(ends, key=lambda end: end[0])[1]
         return np.asarray(starts[0])
-
-    def _reached(self, formula: Formula, box: Array, x: Array) -> float:
-        defined = math.isfinite(formula.objective.value(x))  # the search saw fewer rows
-        return formula.objective.value(_descended(formula, x, box)[0]) if defined else math.inf
 
     def shortcut(self, body: Node, whole: Formula, x: Array) -> Array | None:
         """A point from which few passes over all rows are needed, if the sample can show one."""
@@ -141,6 +140,24 @@ class Rehearsal:
             formula = summed(row_loss(self.model, "huber", delta), self.sample)
             x, _ = _descended(formula, x, self.bounds)
         return delta, x
+
+
+def _ended_inside(
+    formula: Formula, rows: Model, x: Array, low: Array, high: Array
+) -> tuple[tuple[bool, float], Array]:
+    """A key to rank a start by, and the end of a short descent from it that keeps off the bounds.
+
+    On a bound, such as a width of 0, a loss is often only a limit, which is slow to take on every
+    row. A likelihood may also fall without end there, so ends that lead there rank last.
+    """
+    if not math.isfinite(formula.objective.value(x)):  # the search saw fewer rows
+        return (True, math.inf), x
+    box = np.c_[low, high]
+    box = np.where(np.isfinite(box), box + _MARGIN * (x[:, None] - box), box)
+    end, rested = _descended(formula, x, box)
+    onward = np.select([end <= box[:, 0], end >= box[:, 1]], [low, high], end)
+    rested &= bool(np.isfinite(tabulate(rows, [rows.right])(onward[None], rows)).all())
+    return (not rested, formula.objective.value(end)), end
 
 
 def _descended(formula: Formula, x: Array, bounds: Bounds | None) -> tuple[Array, bool]:

@@ -13,8 +13,9 @@ from numpy.random import Generator
 from symgd.arithmetic.floats import Array
 from symgd.fitting.curves import Table, linear_parameters, same_curve, tabulate
 from symgd.fitting.guesses import guesses
+from symgd.fitting.lines import Lines, find_lines
 from symgd.fitting.model import SIGMA, Model
-from symgd.fitting.waves import Wave, find_waves, wrapped
+from symgd.fitting.waves import find_waves, wrapped
 from symgd.graph.derivatives import gradient
 
 _POOL, _ROWS = 1 << 16, 256  # rows that are looked at, and rows that each guess is tried on
@@ -27,6 +28,8 @@ _HEATS = ((48, 6), (16, 12), (6, 40))  # how many points go on, and for how many
 _PLAIN_WAVE, _FAINT_GUESSES = 40, 48
 _NEGLIGIBLE = 1e-6  # a change in the curve, as a share of the scatter
 _FEW_BINS, _BINS = 1 << 14, 1 << 20  # of the first spectrum, and of those that look for the rest
+_KEPT = 0.75  # the share of the best point's other lines that stay while one is moved
+_FRINGES, _FEW_FRINGES, _WALKS = 64, 6, 20  # tried at once on few rows and on many; and how often
 
 
 @np.errstate(all="ignore")
@@ -42,19 +45,21 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
     if unknown:
         count = min(_GUESSES * unknown, _MOST_GUESSES)
         points = np.vstack([points, guesses(pool, low, high, count, seed)])
-    for wave in waves:
-        # A formula names no response, so any other column stands in for it.
-        signals = [v for name, v in pool.data.items() if name not in (wave.column, SIGMA)]
-        signal = pool.response if pool.response is not None else next(iter(signals), None)
-        if signal is not None:
-            points = wave.at_peaks(points, signal, np.array([low, high]), _FEW_BINS, random)[0]
+    spectra = find_lines(waves, points[0], low, high)
+    for lines in spectra:
+        points = lines.at_peaks(points, lines.signal, _FEW_BINS, 0, random)[0]
     tried, losses = search.projected(points)
     if not np.isfinite(losses).any():
         what = "no start was found at which the model is defined; at the first one tried, it"
         search.model.require_defined(model.residual, points[0], what, "give x0, or remove that row")
         raise ValueError("no start was found at which the loss is finite; give x0")
-    if model.left is None or not unknown:
+    if not unknown:
         return _best(tried, losses, 4)
+    if model.left is None:
+        # A likelihood may fall without end, as on one row, so points at all stages are kept.
+        early = search.improved(_best(tried, losses, _HEATS[0][0]), _HEATS[1][1])
+        late = search.walked(spectra, *search.raced(*early), random)
+        return np.vstack([_best(*late, 3), _best(*early, 3), _best(tried, losses, 2)])
     tried, losses = search.raced(tried, losses)
     # Guessing every peak at once is unlikely, so the best point has a part of it guessed again.
     for _ in range(unknown if unknown > 3 else 0):
@@ -64,11 +69,17 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
         if not new_losses.min(initial=np.inf) < 0.99 * lowest:
             break
         tried, losses = new, new_losses
-    for _ in range(2 * len(waves)):
+    for _ in range(2 * len(waves) if spectra else 0):
+        tried, losses = search.walked(spectra, tried, losses, random)
         lowest = losses.min()
-        search, tried, losses = _with_missed_waves(search, waves, tried, losses, points, random)
+        search, tried, losses = _with_missed_waves(search, spectra, tried, losses, points, random)
         if 0.99 * lowest <= losses.min() <= lowest:
             break
+    if pool.rows > search.model.rows and any(len(lines.fringes) for lines in spectra):
+        # Fringes differ so little that a sample may prefer another one than all the rows do.
+        search = _Search(pool, low, high, robust)
+        tried, losses = search.projected(_best(tried, losses, 6))
+    tried, losses = search.walked(spectra, tried, losses, random)
     finalists = np.vstack([search.plainest(tried, losses), _best(tried, losses, 6)[1:]])
     if pool.rows > search.model.rows:
         finalists, losses = _Search(pool, low, high, robust).projected(finalists)
@@ -78,30 +89,31 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
 
 def _with_missed_waves(
     search: "_Search",
-    waves: list[Wave],
+    spectra: list[Lines],
     tried: Array,
     losses: Array,
     fresh: Array,
     random: Generator,
 ) -> tuple["_Search", Array, Array]:
-    """Another race, with each wave tried at the peaks in the spectrum of the best residuals.
+    """Another race, with each line tried at the peaks in the spectrum of the best residuals.
 
     A trend or a stronger wave hides those in the data, but is gone from the residuals.
     """
-    pool, best, box = waves[0].model, tried[losses.argmin()], np.array([search.low, search.high])
+    pool, best = spectra[0].model, tried[losses.argmin()]
     residuals = tabulate(pool, [pool.residual])(best[None], pool)[0, 0]
     if search.robust:
         residuals = residuals.clip(*np.quantile(residuals, [0.1, 0.9]))
     again = random.random(fresh.shape) < 0.5
-    again[:, [wave.place for wave in waves]] = False
-    mixed = np.where(again, fresh, best)[: len(fresh) // len(waves)]
-    found = [wave.at_peaks(mixed, residuals, box, _BINS, random) for wave in waves]
+    again[:, [place for lines in spectra for place in lines.places]] = False
+    mixed = np.where(again, fresh, best)[: len(fresh) // len(spectra)]
+    found = [lines.at_peaks(mixed, residuals, _BINS, _KEPT, random) for lines in spectra]
     mutants, strongest = [points for points, _ in found], max(share for _, share in found)
     if search.model.rows * strongest < _PLAIN_WAVE < pool.rows * strongest:
         # A faint wave shows only on more rows, which are worth it if it beats the best so far.
         rows = pool.sample(round(2 * _PLAIN_WAVE / strongest))
         wider = _Search(rows, search.low, search.high, search.robust)
-        few = np.vstack([best, *(points[:_FAINT_GUESSES] for points in mutants)])
+        count = _FAINT_GUESSES * max(len(lines.waves) for lines in spectra)
+        few = np.vstack([best, *(points[:count] for points in mutants)])
         few, few_losses = wider.projected(few)
         if few_losses.argmin():
             return wider, *wider.raced(*wider.projected(_best(few, few_losses, 4)))
@@ -193,18 +205,35 @@ class _Search:
     def raced(self, points: Array, losses: Array) -> tuple[Array, Array]:
         """Ever fewer points, improved for ever longer."""
         for kept, steps in _HEATS:
-            points, losses = self._improved(_best(points, losses, kept), steps)
+            points, losses = self.improved(_best(points, losses, kept), steps)
         return points, losses
 
-    def _improved(self, points: Array, steps: int) -> tuple[Array, Array]:
+    def walked(
+        self, spectra: list[Lines], points: Array, losses: Array, random: Generator
+    ) -> tuple[Array, Array]:
+        """The points, and any lower ones that the best leads to from fringe to fringe."""
+        combs = [lines for lines in spectra if len(lines.fringes)]
+        count = max(_FRINGES * _ROWS // max(self.model.rows, _ROWS), _FEW_FRINGES)
+        for _ in range(_WALKS if combs else 0):
+            best, lowest = points[losses.argmin()], losses.min()
+            near = np.vstack([best, *(lines.at_fringes(best, count, random) for lines in combs)])
+            # Only at their own minima can fringes be told apart, so all are improved.
+            points, losses = self.improved(_best(*self.improved(near, 4), 4), 20)
+            if not losses.min() < lowest - _NEGLIGIBLE * abs(lowest):
+                break
+        return points, losses
+
+    def improved(self, points: Array, steps: int) -> tuple[Array, Array]:
         """Damped Gauss-Newton steps, which need only be good enough to rank the points."""
         points, losses = self.projected(points)
         damping, damped = np.full(len(points), 0.01), ~np.isin(self.free, self.linear)
         for _ in range(steps):
             trials, table = points.copy(), self._evaluated(self._jacobian, points)
+            if self.model.left is None:
+                table[:, 0] = 1  # so the rows' slopes stand in for the curvature, as in BHHH
             trials[:, self.free] += _steps(self._weighted(table, table[:, 0]), damping, damped)
             trials, new = self.projected(trials.clip(self.low, self.high))
-            better, settled = new < losses, np.abs(new - losses) <= 1e-8 * losses
+            better, settled = new < losses, np.abs(new - losses) <= 1e-8 * np.abs(losses)
             points[better], losses[better] = trials[better], new[better]
             damping *= np.where(better, 0.1, 20)
             if (settled | (damping > 1e4)).all():

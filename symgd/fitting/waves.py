@@ -1,4 +1,4 @@
-"""The waves in a model: the frequencies that the data suggest, and those that they cannot tell.
+"""The waves in a model: their rates and phases, and those that the data cannot tell apart.
 
 A wave is known by the rate at which its phase turns along a column, however that is spelled.
 """
@@ -11,22 +11,18 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from symgd.arithmetic.floats import Array
 from symgd.fitting.curves import Parts, Table, same_curve, tabulate
-from symgd.fitting.grids import grid_step
+from symgd.fitting.grids import JITTER, grid_step
 from symgd.fitting.model import Model
-from symgd.fitting.spectra import Spectrum
 from symgd.graph import ops
 from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import ZERO, Node, substitute, symbol, walk
+from symgd.graph.nodes import ONE, ZERO, Node, substitute, symbol, walk
 from symgd.graph.structure import symbols
 
 # For each periodic function, the sum of any two phases that mirror each other.
 _MIRRORS = {ops.SIN: math.pi, ops.COS: 0.0, ops.TAN: 0.0}
-_JITTER = 0.15  # of a step; the months of a calendar are that even
-_OVERTONES = 0.3  # the share of guesses that take a peak for twice the rate, as that of sin^2 is
 _TIMES, _ROWS = 1 << 16, 1 << 10  # rows that show the grid, and rows that compare two curves
 _TIE = 0.1  # curves that differ by this share of the scatter change the loss by about 1%
 
@@ -44,7 +40,7 @@ class Wave:
     @cached_property
     def step(self) -> float:
         """The step of the grid that the times lie on, or 0."""
-        return grid_step(self.model.data[self.column], _JITTER)
+        return grid_step(self.model.data[self.column], JITTER)
 
     def rates(self, points: Array) -> Array:
         return np.asarray(self._rate(points, self.model.on_rows([0]))[:, 0, 0])
@@ -65,31 +61,12 @@ class Wave:
         slowest, fastest = np.sort(np.abs(self.rates(unit[None])) * sizes**self.power)
         return (slowest, fastest) if slowest < fastest else (0.0, math.inf)
 
-    def at_peaks(
-        self, points: Array, signal: Array, box: Array, most_bins: int, random: Generator
-    ) -> tuple[Array, float]:
-        """The points tuned to peaks in a signal's spectrum, and the share of the strongest."""
-        times, count = self.model.data[self.column], len(points)
-        slowest, fastest = self.band(points[0], box[0], box[1])
-        spectrum = Spectrum.of(times, signal, self.step, (2 * slowest, 2 * fastest), most_bins)
-        rates, strongest = spectrum.peaks(slowest, fastest)
-        halves = (spectrum.peaks(2 * slowest, 2 * fastest)[0] if slowest else rates) / 2
-        ranks, overtone = random.geometric(0.4, count) - 1, random.random(count) < _OVERTONES
-        drawn = np.where(overtone, halves[ranks % len(halves)], rates[ranks % len(rates)])
-        drawn += random.normal(0, spectrum.unit / 2, count)
-        tuned = self.tuned(points, np.abs(drawn) * random.choice([1, 1, 1, -1], count))
-        inside = ((box[0] <= tuned) & (tuned <= box[1])).all(axis=1, keepdims=True)
-        return np.where(inside, tuned, points), strongest
-
 
 def find_waves(model: Model, free: Any) -> list[Wave]:
     """One wave for each free parameter that sets a rate."""
     found: dict[int, Wave] = {}
-    for phase in _phases(model):
-        for column in model.columns_in(phase):
-            (rate,) = substitute(gradient(phase, [symbol(column)]), {symbol(column): ZERO})
-            if model.columns_in(rate) or not np.ptp(model.data[column]):
-                continue
+    for column in model.columns_in(model.right):
+        for rate in phase_rates(model, column).values():
             table, inside = tabulate(model, [rate]), symbols([rate])
             for k in (k for k in np.flatnonzero(free).tolist() if model.parameters[k] in inside):
                 points = np.tile(np.linspace(0.1, 0.2, len(free)), (3, 1))
@@ -102,6 +79,24 @@ def find_waves(model: Model, free: Any) -> list[Wave]:
     return list(found.values())
 
 
+def phase_rates(model: Model, column: str) -> dict[Node, Node]:
+    """The rate of each phase that turns along a column, less any wave that modulates it."""
+    rates, time = {}, symbol(column)
+    for phase in _phases(model):
+        inner = (node for node in walk([phase]) if node.op in _MIRRORS)
+        (carrier,) = substitute([phase], {n: ONE for n in inner if column in model.columns_in(n)})
+        if column in model.columns_in(carrier) and np.ptp(model.data[column]):
+            (rate,) = substitute(gradient(carrier, [time]), {time: ZERO})
+            if not model.columns_in(rate):
+                rates[phase] = rate
+    return rates
+
+
+def is_shift(model: Model, partial: Node) -> bool:
+    """Whether a parameter with this derivative of a phase turns it equally on all rows."""
+    return partial is not ZERO and not model.columns_in(partial)
+
+
 def _phases(model: Model) -> dict[Node, float]:
     periodic = (node for node in walk([model.right]) if node.op in _MIRRORS)
     return {node.args[0]: _MIRRORS[node.op] for node in periodic}
@@ -112,7 +107,7 @@ def wrapped(model: Model, x: Array, low: Array, high: Array) -> Array:
     for phase in _phases(model):
         model = model.sample(_ROWS)
         for k, partial in enumerate(gradient(phase, model.parameters)):
-            if partial is ZERO or model.columns_in(partial) or low[k] == high[k]:
+            if not is_shift(model, partial) or low[k] == high[k]:
                 continue
             table = tabulate(model, [model.residual, partial])
             residuals, per_unit = table(x[None], model)[0]

@@ -210,3 +210,27 @@ def test_bad_input_is_named(model, options, message):
 def test_bad_data_is_named(x, y, message):
     with pytest.raises(ValueError, match=message):
         fit("y = a*x + b", {"x": x, "y": y})
+
+
+EXACT = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}
+
+
+@pytest.mark.parametrize(
+    "right", ["m*x + e", "e*x + m", "m*x - e", "m + x/e", "m*x^e", "m*e^x + e"]
+)
+def test_a_bare_e_has_two_readings(right):
+    with pytest.raises(ValueError, match=r"declare it in x0.*write exp\(1\)"):
+        fit(f"y = {right}", EXACT)
+
+
+@pytest.mark.parametrize(
+    "right", ["m*e^x", "me^(-x)", "m*e**x", "m*x + exp(1)", "m*x + np.e", "m*x + 1e-3", "m*x*ln(e)"]
+)
+def test_e_as_the_number(right):
+    assert fit(f"y = {right}", EXACT).variables == ("m",)
+
+
+def test_e_as_a_name():
+    assert fit("y = m*x + e", EXACT, {"e": 0}).point == pytest.approx({"m": 2, "e": 1})
+    assert fit("y = m*x + e", EXACT, params={"e": 1})["m"] == pytest.approx(2)
+    assert fit("y = m*x + e", EXACT | {"e": [1] * 4})["m"] == pytest.approx(2)

@@ -58,3 +58,14 @@ def test_outliers_do_not_mislead_the_start_of_a_robust_fit():
     data = noisy(*MODELS[4])
     data["y"][[3, 17]] = 2e10
     assert fit(f"y = {model}", data, loss="huber").point == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mixture_of_two_normals(seed):
+    random = np.random.default_rng(seed)
+    data = {"z": np.append(random.normal(10, 1, 100), random.normal(16, 2, 100))}
+    model = "-log(p*exp(-(z-m)^2/(2*s^2))/s + (1-p)*exp(-(z-n)^2/(2*u^2))/u)"
+    options = {"loss": "formula", "bounds": {"p": (0, 1), "s": (0, None), "u": (0, None)}}
+    found, truth = fit(model, data, **options), {"p": 0.5, "m": 10, "s": 1, "n": 16, "u": 2}
+    assert found.success
+    assert found.fun == pytest.approx(fit(model, data, truth, **options).fun)
