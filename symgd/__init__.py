@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from symgd.comparing import compare as compare
+    from symgd.comparison import compare as compare
     from symgd.exercises.analysis import analyze as analyze
+    from symgd.exercises.derivation import derive as derive
     from symgd.exercises.derivatives import check_derivative as check_derivative
-    from symgd.exercises.deriving import derive as derive
-    from symgd.exercises.explaining import explain as explain
-    from symgd.exercises.grading import grade as grade
-    from symgd.exercises.marking import check_steps as check_steps
+    from symgd.exercises.explanation import explain as explain
+    from symgd.exercises.grade import grade as grade
     from symgd.exercises.minima import check_minimum as check_minimum
+    from symgd.exercises.steps import check_steps as check_steps
     from symgd.fitting.fit import fit as fit
     from symgd.fitting.result import Fit as Fit
     from symgd.formula import Formula as Formula
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from symgd.result import Status as Status
     from symgd.sweeps import Sweep as Sweep
     from symgd.sweeps import sweep as sweep
-    from symgd.testing.checking import check_gradient as check_gradient
+    from symgd.testing.gradient_check import check_gradient as check_gradient
     from symgd.verdict import Verdict as Verdict
 
 __version__ = "0.1.0"
@@ -37,12 +37,12 @@ _HOMES = {
     "Verdict": "verdict",
     "check_derivative": "exercises.derivatives",
     "analyze": "exercises.analysis",
-    "derive": "exercises.deriving",
-    "explain": "exercises.explaining",
-    "grade": "exercises.grading",
-    "check_steps": "exercises.marking",
+    "derive": "exercises.derivation",
+    "explain": "exercises.explanation",
+    "grade": "exercises.grade",
+    "check_steps": "exercises.steps",
     "check_minimum": "exercises.minima",
-    "check_gradient": "testing.checking",
+    "check_gradient": "testing.gradient_check",
     "History": "result",
     "Result": "result",
     "Status": "result",
@@ -52,7 +52,7 @@ _HOMES = {
     "maximize": "optimize",
     "sweep": "sweeps",
     "Sweep": "sweeps",
-    "compare": "comparing",
+    "compare": "comparison",
     "plot": "plots",
     "animate": "plots",
 }

@@ -9,15 +9,15 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
 from symgd.assumptions import Assume, Assumption
+from symgd.function import Objective
 from symgd.graph.derivatives import gradient
+from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
-from symgd.graph.sharing import without_collection
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import write_out
 from symgd.looped import LONGEST_FLAT, LoopedObjective
-from symgd.objective import Objective
 from symgd.reading.text import Reading, read_formula
 from symgd.report import (
     Block,

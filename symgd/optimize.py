@@ -9,21 +9,21 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.assumptions import Assume
-from symgd.constraining import with_constraints
+from symgd.constraints import with_constraints
+from symgd.engine.batches import Batches
+from symgd.engine.trace import Rule, checked_number
 from symgd.formula import Formula, Params, Source
 from symgd.graph.structure import without_constant
 from symgd.methods.audit import Audit
-from symgd.methods.automatic import Automatic
-from symgd.methods.choosing import Method, choose, whole_number
+from symgd.methods.auto import Automatic
 from symgd.methods.driver import Run, Step, conclude, until_converged
-from symgd.methods.engine import run_rule
-from symgd.methods.problem import DENSE, TOLERANCE, Outcome, Problem, Search, unit_for
+from symgd.methods.method import Method, choose, whole_number
 from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, require_defined
-from symgd.methods.steppers import Batches
+from symgd.methods.update_rules import run_rule
+from symgd.problem import DENSE, TOLERANCE, Outcome, Problem, Search, unit_for
 from symgd.progress import Progress
 from symgd.result import Constraint, Result, Status
-from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
 
 MAX_STEPS = 100_000

@@ -5,10 +5,10 @@
 array([0.])
 """
 
+from symgd.engine.trace import Rule as Rule
+from symgd.engine.trace import State as State
 from symgd.graph import nodes, ops
 from symgd.graph.nodes import Node, Operand
-from symgd.tracing import Rule as Rule
-from symgd.tracing import State as State
 
 sqrt, exp, log, tanh, sign = ops.SQRT, ops.EXP, nodes.LOG, ops.TANH, ops.SIGN
 maximum, minimum, where = ops.MAX, ops.MIN, nodes.WHERE

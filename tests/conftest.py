@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from symgd.arithmetic import programs
-from symgd.methods import fusing
+from symgd.engine import fused_step
 
 
 def pytest_configure(config):
@@ -24,7 +24,7 @@ def compile_cost(monkeypatch):
 
     def forget():
         programs.shared_rows.cache_clear()
-        fusing.stepper_switch.cache_clear()
+        fused_step.stepper_switch.cache_clear()
 
     def set_cost(cost):
         monkeypatch.setattr(programs, "COMPILE", cost)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays, on_scalars
-from symgd.arithmetic.mending import Rescue
+from symgd.arithmetic.rescue import Rescue
 from symgd.graph.nodes import ZERO, Node
 from symgd.graph.tape import Tape
 

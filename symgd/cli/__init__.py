@@ -14,18 +14,18 @@ from symgd.report import printable, suggestion
 
 # Each command's module, which is imported only when the command is used.
 _HOMES = {
-    "minimize": "optimizing",
-    "maximize": "optimizing",
-    "fit": "fitting",
-    "compare": "optimizing",
-    "sweep": "sweeping",
+    "minimize": "optimize",
+    "maximize": "optimize",
+    "fit": "fit",
+    "compare": "optimize",
+    "sweep": "sweep",
     "derive": "exercises",
     "explain": "exercises",
     "analyze": "exercises",
     "check": "exercises",
     "grade": "exercises",
-    "plot": "showing",
-    "methods": "showing",
+    "plot": "plot",
+    "methods": "plot",
 }
 BAD_INPUT, BUG, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from symgd.arithmetic.exact import Exact, as_float
 from symgd.assumptions import Assume
-from symgd.exercises import showing
-from symgd.exercises.deriving import Derivation
+from symgd.exercises import display
+from symgd.exercises.derivation import Derivation
 from symgd.exercises.landscape import Landscape, Vector, floats
 from symgd.exercises.rates import Rates, kth_iterate, limit_from
 from symgd.exercises.sites import Site, shortened
@@ -58,7 +58,7 @@ class Stationary:
     @classmethod
     def at(cls, site: Site) -> "Stationary":
         kind, bends, x = classify(site), site.curvatures, [*map(shortened, site.x)]
-        forms = [site.forms.get(k) or showing.number_math(value) for k, value in enumerate(x)]
+        forms = [site.forms.get(k) or display.number_math(value) for k, value in enumerate(x)]
         rates = Rates.of(bends) if kind == "minimum" else None
         return cls(x, forms, shortened(site.value), kind, bends or (), rates)
 
@@ -90,7 +90,7 @@ class Analysis(Reportable):
         blocks: list[Block] = [Fields(formula.fields()), *Derivation(formula, names).results]
         blocks.append(Heading("Stationary points"))
         rows: list[list[Cell]] = [
-            [*point.forms, showing.number_math(point.value), point.kind] for point in self.points
+            [*point.forms, display.number_math(point.value), point.kind] for point in self.points
         ]
         if rows:
             blocks.append(Table([*names, "f", "kind"], rows))
@@ -114,25 +114,25 @@ class Analysis(Reportable):
 
     def _advice(self) -> Iterator[tuple[str, str]]:
         for point in (point for point in self.points if point.kind == "minimum"):
-            label = f"near {showing.point(self.land.names, point.x)}"
+            label = f"near {display.point(self.land.names, point.x)}"
             if not point.rates:
                 flat = "the bottom is flat: steps slow down, and the start sets the limit on lr"
                 yield label, flat if point.bends else "the curvature is undefined"
                 continue
-            text, best = f"lr < {showing.both_ways(point.rates.limit)}", point.rates.best
+            text, best = f"lr < {display.both_ways(point.rates.limit)}", point.rates.best
             at_once = self.land.quadratic and point.bends[0] == point.bends[-1]
             how = "arrives in one step" if at_once else "is fastest"
-            yield label, f"{text}; {showing.number(best)} {how}" if best else text
+            yield label, f"{text}; {display.number(best)} {how}" if best else text
         if self.start is not None:
-            label = f"from {showing.point(self.land.names, self.start)}"
+            label = f"from {display.point(self.land.names, self.start)}"
             if self.limit is None:
                 yield label, "no rate was found to reach a minimum"
             elif self.limit == float("inf"):
                 yield label, "every rate tried converges"
             elif self.land.quadratic:
-                yield label, f"lr < {showing.both_ways(self.limit)}"
+                yield label, f"lr < {display.both_ways(self.limit)}"
             else:
-                yield label, f"lr < about {showing.decimal(self.limit, 3)}, by trial"
+                yield label, f"lr < about {display.decimal(self.limit, 3)}, by trial"
 
     def to_dict(self) -> dict[str, Any]:
         """The analysis, as values that strict JSON can hold."""

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite
-from symgd.exercises import showing
+from symgd.exercises import display
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape, evaluator
 from symgd.reading.lists import split
@@ -158,9 +158,9 @@ class Written:
     def apart(self, true: Exact) -> str:
         """`true`, to as many digits as it takes to tell it from this number."""
         for digits in (8, 12, 17, 30, 60):
-            if (text := showing.decimal(true, digits)) != showing.decimal(self.value, digits):
-                return text if digits > 8 else showing.plainest(true)
-        return showing.plainest(true)
+            if (text := display.decimal(true, digits)) != display.decimal(self.value, digits):
+                return text if digits > 8 else display.plainest(true)
+        return display.plainest(true)
 
 
 def read_point(given: Any, names: Sequence[str]) -> list[Written]:

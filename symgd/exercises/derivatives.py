@@ -10,7 +10,7 @@ from typing import Any
 
 from symgd.arithmetic.exact import as_float, is_finite
 from symgd.assumptions import Assume, assumption_for
-from symgd.exercises import showing
+from symgd.exercises import display
 from symgd.exercises.answers import by_name, components, without_frame
 from symgd.exercises.labels import Label, Partial, entry_labels, read_label, show_partial
 from symgd.exercises.mismatches import Mismatch, MismatchSearch
@@ -254,7 +254,7 @@ class DerivativeQuestion:
             message += f"; as labelled, it is {show_list([show_partial(by, 'f') for by in given])}"
         for search in searches:
             if search.hole:
-                where = showing.point([node.data for node in search.inputs], search.hole)
+                where = display.point([node.data for node in search.inputs], search.hole)
                 message += f"; as written, yours has a hole at {where}"
                 break
         return self._verdict(True, message, given)
@@ -271,13 +271,13 @@ class DerivativeQuestion:
         mistakes = likely_mistakes(
             lower, search.truth, search.answer, search.inputs, symbol(by[-1]), found.at
         )
-        yours = showing.plainest(found.answer) if is_finite(found.answer) else "undefined"
-        true = showing.plainest(found.truth)
+        yours = display.plainest(found.answer) if is_finite(found.answer) else "undefined"
+        true = display.plainest(found.truth)
         which = f" with respect to {by[0]}" * (len({*self.formula.variables, *by}) > 1)
         which = f" {show_partial(by, 'f')}" if len(by) > 1 else which
         if yours == true:
-            yours = f"off by {showing.decimal(found.gap, 3)}"
-        parts = [f"at {showing.point(names, found.at)} yours is {yours}"]
+            yours = f"off by {display.decimal(found.gap, 3)}"
+        parts = [f"at {display.point(names, found.at)} yours is {yours}"]
         parts += [f"the derivative{which} is {true}", *list(mistakes.values())[:1]]
         if strays := [shorten(n, 40) for n in names if n not in self.names and n not in by]:
             parts.append(f"the formula has no {show_list(strays)}")

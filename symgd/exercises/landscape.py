@@ -9,15 +9,15 @@ import numpy as np
 
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite, meant_by
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.polynomials import expand
 from symgd.arithmetic.precise import context, to_precise
 from symgd.formula import Formula
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node
+from symgd.graph.polynomials import expand
 from symgd.graph.tape import Arithmetic, Tape, evaluator
 from symgd.methods.judging import judge
-from symgd.methods.problem import Outcome, Problem
 from symgd.optimize import Options, pose
+from symgd.problem import Outcome, Problem
 from symgd.variables import Bounds, Point
 
 MOST_VARIABLES = 50

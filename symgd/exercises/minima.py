@@ -14,7 +14,7 @@ import numpy as np
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
 from symgd.arithmetic.floats import EPSILON
 from symgd.assumptions import Assume
-from symgd.exercises import showing
+from symgd.exercises import display
 from symgd.exercises.answers import MORE_DIGITS, Written, point_and_value
 from symgd.exercises.features import survey, values_at
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
@@ -80,7 +80,7 @@ class MinimumQuestion:
         return self._show(lowest.x)
 
     def _show(self, x: Vector) -> str:
-        return showing.point(self.land.names, x)
+        return display.point(self.land.names, x)
 
     def _solve(self, start: Any = None, method: str = "auto", **settings: Any) -> Result:
         settings = {"bounds": self.bounds, "history": False, "progress": False} | settings
@@ -174,11 +174,11 @@ class MinimumQuestion:
             return self._no_minimum(written, said)
         here, least = alike([self.land.value(meant), lowest.value])
         if self._above(meant, lowest.x):
-            message = f"{said} is only a local minimum, with f = {showing.plainest(here)}; "
-            lower = f"f is {showing.plainest(least)} at {self._show(lowest.x)}"
+            message = f"{said} is only a local minimum, with f = {display.plainest(here)}; "
+            lower = f"f is {display.plainest(least)} at {self._show(lowest.x)}"
             message += lower if lowest.result.success else lowest.result.message.partition("; ")[0]
-            if showing.plainest(here) == showing.plainest(least):
-                message += f", which is {showing.decimal(here - least, 3)} less"
+            if display.plainest(here) == display.plainest(least):
+                message += f", which is {display.decimal(here - least, 3)} less"
             return self._verdict(False, message, "local_minimum")
         if any(
             n.coarse and not n.within(v, _slack(v)) for n, v in zip(written, meant, strict=True)
@@ -237,7 +237,7 @@ class MinimumQuestion:
             kind = kind_of(self.land, level, self.bounds)
             if kind in KINDS:
                 return self._verdict(False, f"{said} is {KINDS[kind]}; {rest}", kind)
-        slope = ", ".join(showing.plainest(value) for value in self.land.slope(given)[:12])
+        slope = ", ".join(display.plainest(value) for value in self.land.slope(given)[:12])
         message = f"{said} is not stationary: the {'slope' if len(given) == 1 else 'gradient'} "
         return self._verdict(False, f"{message}there is {slope}; {rest}", "not_stationary")
 
@@ -252,7 +252,7 @@ class MinimumQuestion:
 def _neighbours(x: Vector, share: Fraction) -> Iterator[Vector]:
     """x with one coordinate changed by a share of itself. A short fraction is taken as exact."""
     for k, way in product(range(len(x)), (1, -1)):
-        if not showing.is_short(x[k]):
+        if not display.is_short(x[k]):
             yield [*x[:k], *moved([x[k]], way * share, [x[k]]), *x[k + 1 :]]
 
 

@@ -10,7 +10,7 @@ from itertools import chain, combinations, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from symgd.arithmetic.precise import context, precisely
-from symgd.exercises.showing import plainest
+from symgd.exercises.display import plainest
 from symgd.graph import ops
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import (

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from symgd.exercises.derivatives import DerivativeQuestion
-from symgd.exercises.marking import StepsQuestion
 from symgd.exercises.minima import MinimumQuestion
 from symgd.exercises.partials import Partials
+from symgd.exercises.steps import StepsQuestion
 from symgd.formula import as_formula, declared_names, read_source
 from symgd.report import printable, shorten, show_list, suggestion
 from symgd.rules import RULES

@@ -10,7 +10,7 @@ from symgd.arithmetic.exact import alike, exact, is_finite, meant_by
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import context
 from symgd.assumptions import assumption_for
-from symgd.exercises import showing
+from symgd.exercises import display
 from symgd.exercises.closed_forms import Coordinate, solve_apart
 from symgd.exercises.degenerate import MOST_VARIABLES, is_extremum
 from symgd.exercises.features import survey, values_at, zeros
@@ -81,7 +81,7 @@ def _solved(gauge: Gauge) -> tuple[list[Site], bool]:
         for k, coordinate in enumerate(point):
             digits, text = coordinate["digits"], coordinate["text"]
             x.append(context(FINE).mpf(digits) if "." in digits else Fraction(digits))
-            if text and x[k] != Fraction(showing.decimal(x[k])):  # 1e-40 needs no fraction
+            if text and x[k] != Fraction(display.decimal(x[k])):  # 1e-40 needs no fraction
                 forms[k] = Math(text, coordinate["latex"].__str__)
         return Site(gauge, x, forms=forms)
 

@@ -12,6 +12,8 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import BLOCK
 from symgd.assumptions import Assume
+from symgd.engine.batches import Batches
+from symgd.engine.trace import Rule, checked_number
 from symgd.fitting.losses import ROBUST, check_loss, row_loss, summed
 from symgd.fitting.model import Model, join
 from symgd.fitting.rehearsal import SAMPLE, Rehearsal
@@ -22,13 +24,11 @@ from symgd.formula import Params, Source, declared_names
 from symgd.graph.nodes import Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.methods.choosing import Method, choose, whole_number
-from symgd.methods.steppers import Batches
+from symgd.methods.method import Method, choose, whole_number
 from symgd.optimize import Options, solve
 from symgd.reading.tables import Columns
 from symgd.report import show_list
 from symgd.result import History, Result
-from symgd.tracing import Rule, checked_number
 from symgd.variables import Bounds, Point
 
 _DEFAULTS = ("auto", "lm")

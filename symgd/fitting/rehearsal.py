@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.fitting.centring import Centring
 from symgd.fitting.curves import is_linear, tabulate
 from symgd.fitting.losses import row_loss, summed
 from symgd.fitting.model import Model
+from symgd.fitting.origins import Centring
 from symgd.fitting.rank import ILL, inverse_at
 from symgd.fitting.starts import find_starts, zeroed
 from symgd.fitting.waves import unaliased

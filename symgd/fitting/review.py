@@ -9,15 +9,15 @@ from typing import TypeAlias
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.fitting.centring import Centring
 from symgd.fitting.curves import is_linear, least_squares, same_curve
 from symgd.fitting.losses import ROBUST, row_loss, summed
 from symgd.fitting.model import Model
+from symgd.fitting.origins import Centring
 from symgd.fitting.rank import ILL, at_fullest, inverse_at, jacobians, on_plateau, spare_parameters
 from symgd.fitting.rehearsal import Rehearsal
 from symgd.fitting.uncertainty import Uncertainty
 from symgd.formula import Formula
-from symgd.methods.choosing import choose
+from symgd.methods.method import choose
 from symgd.optimize import Options, solve
 from symgd.report import show_list, show_number
 from symgd.result import History, Result, Status

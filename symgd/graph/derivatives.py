@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 
 from symgd.graph.kinks import rare_branch
+from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import (
     MINUS_ONE,
     NEG,
@@ -15,7 +16,6 @@ from symgd.graph.nodes import (
     walk,
 )
 from symgd.graph.ops import ABS, PI
-from symgd.graph.sharing import without_collection
 from symgd.graph.structure import dependents
 from symgd.graph.sums import write_out
 

@@ -15,7 +15,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from symgd.graph.sharing import SharedTable
+from symgd.graph.node_table import SharedTable
 
 Operand: TypeAlias = "Node | Fraction | float"
 

@@ -11,6 +11,7 @@ from functools import cache
 from typing import TypeAlias
 
 from symgd.graph import ops
+from symgd.graph.greek import GREEK
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -29,7 +30,6 @@ from symgd.graph.nodes import (
     SYMBOL,
     Node,
 )
-from symgd.graph.spelling import GREEK
 from symgd.graph.structure import has_minus_sign
 from symgd.report import Math
 

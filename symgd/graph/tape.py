@@ -7,8 +7,8 @@ from functools import cache
 from itertools import count
 from typing import Any, Generic, TypeVar
 
+from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import NUMBER, SYMBOL, Node, Op, symbol, walk
-from symgd.graph.sharing import without_collection
 from symgd.graph.structure import overflow_witness
 
 T = TypeVar("T")

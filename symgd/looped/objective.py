@@ -11,6 +11,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.programs import SpoiledTargets
+from symgd.function import Evaluate, Objective
 from symgd.graph import ops
 from symgd.graph.nodes import SYMBOL, ZERO, Node, symbol, walk
 from symgd.graph.sums import TooLong, write_out
@@ -18,7 +19,6 @@ from symgd.looped.elements import leaves
 from symgd.looped.loop import Loop, Values
 from symgd.looped.squares import SquareSum, table_sum
 from symgd.looped.table import MOST_PARAMETERS
-from symgd.objective import Evaluate, Objective
 from symgd.variables import Layout
 
 LONGEST_FLAT = 200_000  # nodes

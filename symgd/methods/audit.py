@@ -12,15 +12,15 @@ import numpy as np
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.intervals import enclosure
 from symgd.arithmetic.precise import precisely
+from symgd.function import Evaluate
 from symgd.graph import ops
 from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
 from symgd.graph.structure import terms
 from symgd.graph.sums import MOST_TERMS, indices
 from symgd.graph.tape import Tape
 from symgd.methods.feasibility import Limits
-from symgd.methods.problem import DENSE, Mask, Outcome, Problem
 from symgd.methods.softening import is_smooth
-from symgd.objective import Evaluate
+from symgd.problem import DENSE, Mask, Outcome, Problem
 from symgd.report import shorten, show_list, show_number
 from symgd.result import Constraint, Status
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from symgd.methods.choosing import SOLVERS, choose
 from symgd.methods.equations import equations
+from symgd.methods.method import SOLVERS, choose
 from symgd.report import Block, Heading, Math, Reportable
 from symgd.rules import RULES
 

@@ -17,9 +17,9 @@ from symgd.graph.nodes import ZERO
 from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
 from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
-from symgd.methods.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
 from symgd.methods.quadratic import finite
 from symgd.methods.settling import in_bowl, settle, tidy
+from symgd.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
 from symgd.report import show_list
 from symgd.result import Constraint, Status
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.problem import DENSE, Problem
 from symgd.methods.quadratic import expand, finite
+from symgd.problem import DENSE, Problem
 
 _FLAT = 1e-5  # of the scaled curvature; an axis flatter than this may be a valley floor
 _RESOLVED = 1e-13

@@ -8,9 +8,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.methods.curvature import natural_weights, stiffness_by_products
-from symgd.methods.line_search import lbfgs
-from symgd.methods.problem import DENSE, Problem
+from symgd.methods.quasi_newton import lbfgs
 from symgd.methods.trust_region import TrustRegion
+from symgd.problem import DENSE, Problem
 
 _MOST_STEPS = 300  # a longer crawl is a valley, and there are better ways along one
 

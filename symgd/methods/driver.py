@@ -13,7 +13,7 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.methods.judging import endless, judge
-from symgd.methods.problem import DENSE, Outcome, Problem, Search
+from symgd.problem import DENSE, Outcome, Problem, Search
 from symgd.progress import Progress
 from symgd.result import History, Status
 

@@ -1,9 +1,9 @@
 """A rule's update equations, printed from the code that runs."""
 
+from symgd.engine.trace import Rule, X, trace
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.report import Math
-from symgd.tracing import Rule, X, trace
 
 
 def equations(rule: Rule) -> list[Math]:

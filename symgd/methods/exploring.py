@@ -9,9 +9,9 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.methods.curvature import Shape
 from symgd.methods.probing import Descent, Prober, Spot, grain, height
-from symgd.methods.problem import DENSE
 from symgd.methods.softening import Softening
 from symgd.methods.valleys import along_valley
+from symgd.problem import DENSE
 from symgd.result import Status
 
 _MOST_LINES = 24  # of each kind

@@ -7,9 +7,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO, Node, symbol
-from symgd.methods.problem import DENSE, Mask, Problem
 from symgd.methods.quadratic import finite
 from symgd.methods.softening import EXCESS_SQUARED
+from symgd.problem import DENSE, Mask, Problem
 from symgd.result import Constraint
 
 # Both are shares of a constraint's own scale.

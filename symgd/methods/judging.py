@@ -4,8 +4,8 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.methods.curvature import Shape, survey
-from symgd.methods.problem import DENSE, Outcome, Problem
 from symgd.methods.settling import in_bowl, settle
+from symgd.problem import DENSE, Outcome, Problem
 from symgd.result import Status
 
 _ENDLESS = (Status.UNBOUNDED, Status.NOT_ATTAINED)

@@ -13,8 +13,8 @@ from symgd.arithmetic.precise import precisely
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape
 from symgd.methods.curvature import Shape
-from symgd.methods.problem import HORIZON, Problem
 from symgd.methods.softening import is_smooth
+from symgd.problem import HORIZON, Problem
 from symgd.result import Status
 
 FLOOR = -1e290  # below this, a value is about to overflow

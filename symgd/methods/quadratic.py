@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.problem import Problem
+from symgd.problem import Problem
 
 
 class Model:

@@ -13,7 +13,7 @@ from symgd.methods.curvature import Shape, is_bowl, survey
 from symgd.methods.descent import descend
 from symgd.methods.exploring import Explorer
 from symgd.methods.probing import FLOOR, Descent, Prober, Spot, grain
-from symgd.methods.problem import DENSE, Outcome, Problem, Search
+from symgd.problem import DENSE, Outcome, Problem, Search
 from symgd.report import show_list, show_number
 from symgd.result import Status
 

@@ -30,7 +30,7 @@ from symgd.graph.nodes import (
 from symgd.graph.structure import margins, never_negative, terms
 from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
-from symgd.methods.problem import DENSE, Problem, last
+from symgd.problem import DENSE, Problem, last
 
 _WIDTH, _WALL = symbol("#width"), symbol("#wall")
 # An op of its own because it has no kink to round off, though it is made of two pieces.

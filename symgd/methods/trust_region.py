@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
-from symgd.methods.problem import Problem
 from symgd.methods.quadratic import Expansion, Model, expand
+from symgd.problem import Problem
 
 # A Newton step covers 1/3 of the way to the bottom of x^4, 1/5 for x^6, and less on exp(x).
 # For Gauss-Newton the sign of this is a value that falls to between 1/16 and 1/e^2 of itself.

@@ -10,8 +10,8 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.methods.curvature import Shape
 from symgd.methods.probing import Descent, Prober, Spot, fate, grain, height
-from symgd.methods.problem import HORIZON, last
 from symgd.methods.trust_region import TrustRegion
+from symgd.problem import HORIZON, last
 from symgd.result import Status
 
 _ACCURACY = 1e-12  # to which the floor of the valley is found

@@ -13,10 +13,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from symgd.methods.choosing import whole_number
+from symgd.methods.method import whole_number
 from symgd.output import write_whole
 from symgd.plots import style
-from symgd.plots.choosing import check_request, choose_picture
+from symgd.plots.kinds import check_request, choose_picture
 from symgd.plots.trails import Trail
 from symgd.progress import Progress
 from symgd.variables import Bounds

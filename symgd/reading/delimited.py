@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.reading.body import UNIT, UNQUOTED, Body, Sheet, body_below, set_off_from
 from symgd.reading.cells import cell_text, certain_marks, is_comment, is_text, looks_numeric
 from symgd.reading.decimals import COMMA_FREE
 from symgd.reading.headers import (
@@ -26,7 +27,6 @@ from symgd.reading.headers import (
     has_table,
     top_rows,
 )
-from symgd.reading.sheets import UNIT, UNQUOTED, Body, Sheet, body_below, set_off_from
 from symgd.report import shorten
 
 HEAD = 1_000_000  # characters, among which the header is

@@ -2,9 +2,9 @@
 
 import os
 
+from symgd.reading.body import Sheet
 from symgd.reading.delimited import read_delimited
 from symgd.reading.headers import Wanted
-from symgd.reading.sheets import Sheet
 from symgd.reading.sources import read_bytes
 from symgd.reading.workbooks import read_workbook
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from symgd.reading.body import Body, Sheet
 from symgd.reading.cells import cell_text
 from symgd.reading.headers import Header, unnamed
-from symgd.reading.sheets import Body, Sheet
 from symgd.report import printable, show_list
 
 

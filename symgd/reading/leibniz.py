@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import replace
 
-from symgd.graph.spelling import GREEK
+from symgd.graph.greek import GREEK
 from symgd.reading.pasted import BREAK, FRACTION, SPELL_GREEK
 from symgd.reading.tokens import Tokens
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
-from symgd.graph.spelling import GREEK
+from symgd.graph.greek import GREEK
 from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS, OTHER_NAMES
 from symgd.reading.leibniz import PARTIAL

@@ -8,7 +8,7 @@ import unicodedata
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from symgd.graph.spelling import GREEK
+from symgd.graph.greek import GREEK
 from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS
 

@@ -19,13 +19,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.reading.body import SAMPLE, Body, Sheet, number_columns
 from symgd.reading.cells import cell_text, without_mark, without_unit
 from symgd.reading.decimals import is_numeric_array, parse_column
 from symgd.reading.files import read_file
 from symgd.reading.frames import read_frame
 from symgd.reading.headers import Wanted, position, unnamed
 from symgd.reading.pasted import canonical_name
-from symgd.reading.sheets import SAMPLE, Body, Sheet, number_columns
 from symgd.reading.summaries import DoubtfulRow, check_unlabelled, find_summaries
 from symgd.report import printable, shorten, show_list, suggestion
 

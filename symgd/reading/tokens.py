@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate
 
-from symgd.graph.spelling import GREEK
+from symgd.graph.greek import GREEK
 from symgd.reading.errors import FormulaError
 from symgd.reading.pasted import BREAK, FRACTION, ROOT, SQUARE_ROOT, Plain, respell
 from symgd.report import shorten

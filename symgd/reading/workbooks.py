@@ -3,8 +3,8 @@
 import io
 from typing import Any
 
+from symgd.reading.body import Sheet, body_below
 from symgd.reading.headers import SEARCHED, Row, TopRow, Wanted, find_header, has_table, top_rows
-from symgd.reading.sheets import Sheet, body_below
 from symgd.report import printable, show_list
 
 

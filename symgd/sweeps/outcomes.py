@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.engine.lanes import Ends, Lanes
 from symgd.methods.audit import Audit
 from symgd.methods.driver import RISES
 from symgd.methods.judging import endless, judge
-from symgd.methods.lanes import Ends, Lanes
-from symgd.methods.problem import TOLERANCE, Problem, allowance, unit_for
 from symgd.optimize import Options, pose
+from symgd.problem import TOLERANCE, Problem, allowance, unit_for
 from symgd.report import Block, Fields, Reportable, Table, plain, show_list, show_number
 from symgd.result import Result, Status
 from symgd.sweeps.plan import Plan

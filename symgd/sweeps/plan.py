@@ -9,7 +9,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
-from symgd.methods.choosing import Method, choose
+from symgd.methods.method import Method, choose
 from symgd.optimize import Options, solve
 from symgd.result import Result
 

@@ -5,7 +5,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from symgd.testing.checking import check_gradient
+from symgd.testing.gradient_check import check_gradient
 
 if TYPE_CHECKING:
     from symgd.testing.strategies import assert_gradient, formulas, points

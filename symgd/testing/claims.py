@@ -8,7 +8,7 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import context, precisely
 from symgd.testing.differences import RATIO, SAFETY, Ladder, Slope, jump, precise_slope, roughness
-from symgd.testing.sampling import scales
+from symgd.testing.samples import scales
 from symgd.testing.subjects import Subject
 
 DECISIVE = 0.01  # differences with a larger relative error confirm nothing

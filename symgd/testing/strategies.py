@@ -12,9 +12,9 @@ from hypothesis.errors import NoSuchExample
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula, as_formula
-from symgd.testing.checking import Inspection
+from symgd.testing.gradient_check import Inspection
 from symgd.testing.grammar import FUNCTIONS, random_text, shapes
-from symgd.testing.sampling import candidates, scales, scattered
+from symgd.testing.samples import candidates, scales, scattered
 from symgd.variables import Bounds
 
 LARGEST_SIZE = 60

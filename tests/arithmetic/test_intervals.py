@@ -19,7 +19,7 @@ from symgd.arithmetic.precise import precisely
 from symgd.graph import ops
 from symgd.graph.nodes import DIV, EQUAL, OPS, POW, WHERE, number, symbol, walk
 from symgd.graph.tape import Tape
-from symgd.methods.tightening import tighten
+from symgd.proofs.tight_forms import tighten
 from symgd.reading.text import read_formula
 
 x, y = symbol("x"), symbol("y")

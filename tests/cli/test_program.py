@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import symgd
 from symgd.cli import main
 from symgd.cli.values import read_bounds, read_values
-from symgd.methods.choosing import SOLVERS
+from symgd.methods.method import SOLVERS
 from symgd.rules import RULES
 
 

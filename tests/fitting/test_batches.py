@@ -5,7 +5,7 @@ import pytest
 
 from symgd import fit, minimize
 from symgd.arithmetic import programs
-from symgd.methods.fusing import stepper_switch
+from symgd.engine.fused_step import stepper_switch
 from symgd.rules import RULES
 
 HEIGHTS = {"weight": [0.5, 2.3, 2.9], "height": [1.4, 1.9, 3.2]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from symgd import maximize, minimize, sweep
-from symgd.methods.choosing import SOLVERS
+from symgd.methods.method import SOLVERS
 from symgd.rules import RULES
 
 POSITIVE = (0, None)

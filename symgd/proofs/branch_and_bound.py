@@ -12,8 +12,8 @@ from symgd.arithmetic.floats import Array, on_arrays, on_scalars
 from symgd.arithmetic.intervals import add, between, constant_interval, lacks_rule
 from symgd.graph.nodes import Node, walk
 from symgd.graph.tape import Tape
-from symgd.methods.box_search import MAX_MINIMIZERS, BoxSearch
-from symgd.methods.tightening import Part, separate, tighten
+from symgd.proofs.box_search import MAX_MINIMIZERS, BoxSearch
+from symgd.proofs.tight_forms import Part, separate, tighten
 
 MAX_BOXES = 2_000_000  # by default; fewer, in proportion, for a formula of over 50 nodes
 MAX_VARIABLES = 300

@@ -6,18 +6,18 @@ from functools import partial
 from typing import Any
 
 from symgd.arithmetic.floats import Array
+from symgd.engine.trace import Rule, check_names, checked_number
 from symgd.formula import Formula
-from symgd.methods import line_search
-from symgd.methods.problem import Problem
+from symgd.methods import line_search, quasi_newton
+from symgd.problem import Problem
 from symgd.report import show_list, suggestion
 from symgd.rules import RULES
-from symgd.tracing import Rule, check_names, checked_number
 
 DESCENTS: dict[str, Callable[[Problem, Array], Iterator[Array]]] = {
     "steepest": line_search.steepest,
     "cg": line_search.conjugate_gradients,
-    "bfgs": line_search.bfgs,
-    "lbfgs": line_search.lbfgs,
+    "bfgs": quasi_newton.bfgs,
+    "lbfgs": quasi_newton.lbfgs,
 }
 SOLVERS: dict[str, dict[str, Any]] = {
     "auto": {},

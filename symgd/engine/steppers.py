@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +18,8 @@ from symgd.arithmetic.programs import (
     addresses,
     shared_rows,
 )
-from symgd.graph.derivatives import gradient
-from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
-from symgd.graph.tape import Tape
-from symgd.looped import LoopedObjective
-from symgd.methods.dealing import Dealer
-from symgd.methods.fusing import (
+from symgd.engine.batches import Batches, Dealer
+from symgd.engine.fused_step import (
     CALM,
     HIGH,
     LOW,
@@ -32,15 +28,21 @@ from symgd.methods.fusing import (
     UNIT,
     Fused,
     Update,
+    prepare,
     stepper_switch,
 )
-from symgd.methods.problem import Problem
-from symgd.objective import Objective
-from symgd.tracing import G, X
+from symgd.engine.trace import G, Rule, X, trace
+from symgd.function import Objective
+from symgd.graph.derivatives import gradient
+from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
+from symgd.graph.tape import Tape
+from symgd.looped import LoopedObjective
+from symgd.problem import Problem
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.machine import Compiled
 
+FUSED = 64  # variables; past this, the rule runs over arrays
 _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progress
 _REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
 
@@ -158,15 +160,6 @@ class FusedStepper:
         pass
 
 
-@dataclass(frozen=True)
-class Batches:
-    """How the rows of a table are dealt out. A `mean` loss is divided by its own batch's size."""
-
-    size: int
-    shuffle: np.random.Generator | None = None
-    mean: bool = False
-
-
 class BatchStepper(FusedStepper):
     """Each step sees the loss over its own batch. A short last batch is kept."""
 
@@ -281,3 +274,19 @@ class WideStepper:
         self.x, self._shared = x, self._tick(scalars)
         self._calm = 0 if moving or self._threshold < 0 else self._calm + 1
         return x[None], self._calm > self._patience
+
+
+def stepper_for(
+    problem: Problem, rule: Rule, x: Array, testing: bool, batches: Batches | None
+) -> FusedStepper | WideStepper:
+    """The stepper that suits a problem. With `testing`, it halts where steps grow tiny."""
+    traced, objective = trace(rule), problem.objective
+    update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
+    if batches:
+        return BatchStepper(problem, update, settings, x, testing, batches)
+    loops = objective.loops if isinstance(objective, LoopedObjective) else []
+    terms = sum(loop.rows for loop in loops)
+    if max(objective.size, terms) <= FUSED and objective.flat:
+        flat = replace(problem, objective=objective.flat)
+        return FusedStepper(flat, update, settings, x, testing)
+    return WideStepper(problem, update, settings, x, testing)

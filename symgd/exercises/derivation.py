@@ -7,7 +7,7 @@ from typing import Any
 from symgd.assumptions import Assume
 from symgd.exercises.labels import Partial, powers, show_partial
 from symgd.exercises.partials import Partials, before_last, worked_out
-from symgd.exercises.tidying import tidy_gradient
+from symgd.exercises.tidy_form import tidy_gradient
 from symgd.formula import Formula, Params, Source
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, SUB, Node, symbol, walk
 from symgd.graph.ops import POWERS

@@ -12,16 +12,16 @@ from typing import Any
 from symgd.arithmetic.exact import Exact, as_float, exact
 from symgd.arithmetic.floats import EPSILON, SCALARS
 from symgd.assumptions import Assume
-from symgd.exercises import showing
+from symgd.engine.trace import Rule
+from symgd.exercises import display
 from symgd.exercises.answers import MORE_DIGITS, Written, read_point, steps_in
+from symgd.exercises.exact_methods import Position, Step, Stuck, stepper, textbook_method
 from symgd.exercises.landscape import Landscape, Vector, floats, moved
-from symgd.exercises.stepping import Position, Step, Stuck, stepper, textbook_method
 from symgd.formula import Formula, Params, Source, as_formula
 from symgd.graph.nodes import DIV, Op
 from symgd.graph.tape import Arithmetic
-from symgd.methods.choosing import choose, whole_number
+from symgd.methods.method import choose, whole_number
 from symgd.report import Block, Fields, Table, show_list
-from symgd.tracing import Rule
 from symgd.variables import Point
 from symgd.verdict import Verdict
 
@@ -108,7 +108,7 @@ class StepsQuestion:
     @property
     def key(self) -> str:
         points = (self.path[t + 1].x for t in range(self.steps or 3))
-        texts = [", ".join(map(showing.number, x)) for x in points]
+        texts = [", ".join(map(display.number, x)) for x in points]
         return ", ".join(texts) if len(self.land.names) == 1 else f"({'), ('.join(texts)})"
 
     def check(self, answers: Any) -> Verdict:
@@ -291,7 +291,7 @@ class StepsQuestion:
                 str(mark.t),
                 ", ".join(number.text for number in mark.written),
                 ", ".join(
-                    showing.plainest(true) if mark.correct is not False else number.apart(true)
+                    display.plainest(true) if mark.correct is not False else number.apart(true)
                     for number, true in zip(mark.written, mark.true, strict=False)
                 ),
                 words[mark.correct] + f": {mark.note}" * bool(mark.note),

@@ -9,7 +9,7 @@ import numpy as np
 from symgd import optimize
 from symgd.assumptions import Assume
 from symgd.formula import Params, Source, as_formula
-from symgd.methods.choosing import SOLVERS, choose
+from symgd.methods.method import SOLVERS, choose
 from symgd.report import Block, Fields, Reportable, Table, shorten, show_list, show_number
 from symgd.result import Result
 from symgd.rules import RULES, Rule

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from symgd.comparing import labels
+from symgd.comparison import labels
 from symgd.fitting.result import Fit
 from symgd.formula import Formula, as_formula
 from symgd.output import write_whole

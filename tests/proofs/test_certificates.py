@@ -7,7 +7,7 @@ import sympy
 
 from symgd.graph.nodes import symbol
 from symgd.graph.stable import stabilize
-from symgd.methods.certificates import cheap_lower_bound, lower_well
+from symgd.proofs.certificates import cheap_lower_bound, lower_well
 from symgd.reading.text import read_formula
 
 POWERS = "a sum of even powers that reaches zero"

@@ -9,8 +9,8 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
-from symgd.methods.certificates import cheap_lower_bound, lower_well
-from symgd.methods.problem import Outcome, Problem, Search, finish
+from symgd.problem import Outcome, Problem, Search, finish
+from symgd.proofs.certificates import cheap_lower_bound, lower_well
 from symgd.report import show_number
 from symgd.result import Constraint, Status
 
@@ -56,7 +56,7 @@ class Prover:
         self, local: Callable[[Array], Search], start: Array, max_boxes: int | None, tol: float
     ) -> Outcome:
         """Branch and bound, with `local` to polish the points that it finds."""
-        from symgd.methods.branching import branch_and_bound
+        from symgd.proofs.branch_and_bound import branch_and_bound
 
         if obstacle := self.obstacle():
             raise ValueError(obstacle)

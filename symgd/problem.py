@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symgd.arithmetic.floats import Array
-from symgd.objective import Objective
+from symgd.function import Objective
 from symgd.result import Status
 from symgd.variables import Layout
 

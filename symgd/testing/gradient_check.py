@@ -15,7 +15,7 @@ from symgd.formula import as_formula
 from symgd.report import show_list
 from symgd.testing.claims import DECISIVE, Claim, Comparison
 from symgd.testing.failures import Failure, explain, isolate, simplify
-from symgd.testing.sampling import around, scales, scattered
+from symgd.testing.samples import around, scales, scattered
 from symgd.testing.subjects import Subject, is_code, subjects
 from symgd.variables import Bounds, Layout
 from symgd.verdict import Verdict

@@ -14,17 +14,17 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP, cores, in_parallel
 from symgd.assumptions import Assume
+from symgd.engine.lanes import LANES, Ends, Lanes
+from symgd.engine.steppers import FUSED
+from symgd.engine.trace import Rule
 from symgd.formula import Formula, Params, Source, as_formula
-from symgd.methods.choosing import choose, whole_number
-from symgd.methods.engine import FUSED
-from symgd.methods.lanes import LANES, Ends, Lanes
-from symgd.methods.problem import TOLERANCE
+from symgd.methods.method import choose, whole_number
 from symgd.methods.starts import defined_points
 from symgd.optimize import Options
+from symgd.problem import TOLERANCE
 from symgd.progress import Progress
 from symgd.sweeps.outcomes import Sweep
 from symgd.sweeps.plan import Plan
-from symgd.tracing import Rule
 from symgd.variables import Bounds, Point
 
 MOST_NUMBERS = 10**8  # runs times variables

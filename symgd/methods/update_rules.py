@@ -1,4 +1,4 @@
-"""The one loop for all update rules."""
+"""An update rule as a method: it steps until the verdict is that x is a minimum."""
 
 import math
 from dataclasses import replace
@@ -6,22 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.looped import LoopedObjective
+from symgd.engine.batches import Batches
+from symgd.engine.steppers import stepper_for
+from symgd.engine.trace import Rule
 from symgd.methods.driver import Run, conclude
-from symgd.methods.fusing import prepare
 from symgd.methods.judging import endless, judge
-from symgd.methods.problem import DENSE, Outcome, Problem
-from symgd.methods.steppers import Batches, BatchStepper, FusedStepper, WideStepper
+from symgd.problem import DENSE, Outcome, Problem
 from symgd.result import Status
-from symgd.tracing import Rule, trace
 
-FUSED = 64  # variables; past this, the rule runs over arrays
 _FALSE_ALARMS = 6
 
 
 def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = None) -> Outcome:
     """Step until the verdict is that x is a minimum, which is asked whenever a step is tiny."""
-    stepper = _stepper(problem, run, rule, batches)
+    stepper = stepper_for(problem, rule, run.x, not run.exact, batches)
     alarms, stuck = 0, False
     if not run.exact:
         stepper.watch(1e-4 * problem.tol, 0)
@@ -47,21 +45,6 @@ def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = N
     if outcome.status is Status.DIVERGED:
         return replace(outcome, message=f"{outcome.message}; {_rate_advice(problem, run, rule)}")
     return outcome
-
-
-def _stepper(
-    problem: Problem, run: Run, rule: Rule, batches: Batches | None
-) -> FusedStepper | WideStepper:
-    traced, objective = trace(rule), problem.objective
-    update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
-    if batches:
-        return BatchStepper(problem, update, settings, run.x, not run.exact, batches)
-    loops = objective.loops if isinstance(objective, LoopedObjective) else []
-    terms = sum(loop.rows for loop in loops)
-    if max(objective.size, terms) <= FUSED and objective.flat:
-        flat = replace(problem, objective=objective.flat)
-        return FusedStepper(flat, update, settings, run.x, not run.exact)
-    return WideStepper(problem, update, settings, run.x, not run.exact)
 
 
 def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:

@@ -11,7 +11,7 @@ from symgd.arithmetic.precise import precisely
 from symgd.graph.nodes import symbol
 from symgd.graph.stable import stabilize
 from symgd.graph.tape import Tape
-from symgd.methods.branching import branch_and_bound
+from symgd.proofs.branch_and_bound import branch_and_bound
 from symgd.reading.text import read_formula
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "global.json").read_text())

@@ -10,7 +10,7 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, MAY_JUMP, enclosure
 from symgd.graph.nodes import Node, number
 from symgd.graph.stable import stabilize
-from symgd.methods.boxes import Bounder, Boxes, cut, feasible_value, joined, maybe_feasible
+from symgd.proofs.boxes import Bounder, Boxes, cut, feasible_value, joined, maybe_feasible
 
 MAX_MINIMIZERS = 100
 _SAMPLES = 20  # listed of minimizers that are too many to locate, as on a curve

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from symgd import Formula, fit, resolving
-from symgd.arithmetic import mending
+from symgd.arithmetic import rescue
 
 ROWS = 24
 # A term, the range of its data w, and the ranges of a and b.
@@ -67,7 +67,7 @@ def drawn(name, seed=0, rows=ROWS):
 @pytest.fixture(params=[-1, np.inf], ids=["native", "interpreted"])
 def without_mpmath(request, monkeypatch, compile_cost):
     compile_cost(request.param)
-    monkeypatch.setattr(mending, "rescue", lambda *at: pytest.fail(f"mpmath was needed at {at}"))
+    monkeypatch.setattr(rescue, "rescue", lambda *at: pytest.fail(f"mpmath was needed at {at}"))
 
 
 @pytest.mark.parametrize("name", OVERFLOWING)
@@ -133,7 +133,7 @@ def test_a_slope_that_is_lost_does_not_end_the_rescue_of_others():
 
 
 def test_equal_rows_are_worked_out_once(monkeypatch):
-    monkeypatch.setattr(mending, "MOST_ROWS", 2)
+    monkeypatch.setattr(rescue, "MOST_ROWS", 2)
     assert summed("sin(a*w)/a", np.tile([1.0, 2.0], 5000)).fun(0) == pytest.approx(15_000)
 
 

@@ -11,8 +11,8 @@ from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.programs import Program, Rows
 from symgd.graph import ops
 from symgd.graph.derivatives import dot, gradient, rounding_error
+from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import ONE, Node, symbol
-from symgd.graph.sharing import without_collection
 from symgd.graph.structure import squares
 
 Evaluate: TypeAlias = Callable[[Array], list[float]]

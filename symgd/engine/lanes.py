@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array, on_arrays
-from symgd.formula import Formula
-from symgd.graph.nodes import ZERO, Node, symbol, walk
-from symgd.graph.structure import dependents, without_constant
-from symgd.graph.tape import Tape
-from symgd.methods.fusing import (
+from symgd.engine.fused_step import (
     LOWEST,
     PATIENCE,
     THRESHOLD,
@@ -23,10 +19,14 @@ from symgd.methods.fusing import (
     prepare,
     stepper_switch,
 )
-from symgd.methods.problem import unit_for
-from symgd.methods.steppers import flat_slope
-from symgd.objective import Objective
-from symgd.tracing import Rule, trace
+from symgd.engine.steppers import flat_slope
+from symgd.engine.trace import Rule, trace
+from symgd.formula import Formula
+from symgd.function import Objective
+from symgd.graph.nodes import ZERO, Node, symbol, walk
+from symgd.graph.structure import dependents, without_constant
+from symgd.graph.tape import Tape
+from symgd.problem import unit_for
 
 LANES = 32  # several vectors at once, so that one's wait for a division is another's turn
 _TAKEN = symbol("#taken")

@@ -9,14 +9,14 @@ import numpy as np
 
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
 from symgd.arithmetic.precise import context, to_precise
-from symgd.exercises import showing
+from symgd.engine.trace import G, Rule, T, X, previous, trace
+from symgd.exercises import display
 from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio
 from symgd.formula import Formula
 from symgd.graph.tape import Tape, evaluator
-from symgd.methods.choosing import Method, choose
 from symgd.methods.line_search import line_search, sample
+from symgd.methods.method import Method, choose
 from symgd.rules import RULES
-from symgd.tracing import G, Rule, T, X, previous, trace
 
 BY_HAND = ("steepest", "cg", "newton")
 
@@ -73,7 +73,7 @@ def stepper(land: Landscape, method: Method) -> Step:
 
 
 def _stuck(land: Landscape, at: Position, why: str) -> Stuck:
-    return Stuck(f"there is no step {at.t + 1}: from {showing.point(land.names, at.x)}, {why}")
+    return Stuck(f"there is no step {at.t + 1}: from {display.point(land.names, at.x)}, {why}")
 
 
 def _slope(land: Landscape, at: Position, x: Vector) -> list[Exact]:

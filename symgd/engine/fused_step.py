@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from symgd.arithmetic.floats import on_arrays
 from symgd.arithmetic.programs import Switch
+from symgd.engine.trace import G, T, Trace, X, previous
 from symgd.graph.nodes import (
     AND,
     DIV,
@@ -28,7 +29,6 @@ from symgd.graph.nodes import (
 from symgd.graph.ops import ABS, MAX, MIN
 from symgd.graph.structure import dependents, overflow_witness
 from symgd.graph.tape import Tape
-from symgd.tracing import G, T, Trace, X, previous
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.machine import Compiled

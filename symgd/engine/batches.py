@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,15 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import cores, pool
 
 _DEAL = 1 << 16  # rows
+
+
+@dataclass(frozen=True)
+class Batches:
+    """How the rows of a table are dealt out. A `mean` loss is divided by its own batch's size."""
+
+    size: int
+    shuffle: np.random.Generator | None = None
+    mean: bool = False
 
 
 class Dealer:

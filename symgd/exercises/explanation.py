@@ -8,17 +8,17 @@ from typing import Any
 
 from symgd.arithmetic.exact import Exact, alike, as_float, is_finite, meant_by
 from symgd.assumptions import Assume
-from symgd.exercises import showing
-from symgd.exercises.deriving import Derivation
+from symgd.engine.trace import Rule, trace
+from symgd.exercises import display
+from symgd.exercises.derivation import Derivation
+from symgd.exercises.exact_methods import Position, Stuck, stepper, textbook_method
 from symgd.exercises.landscape import Landscape, Vector, floats
 from symgd.exercises.rates import limit_from, round_rate
-from symgd.exercises.stepping import Position, Stuck, stepper, textbook_method
 from symgd.formula import Params, Source, as_formula
-from symgd.methods.choosing import Method, choose, whole_number
 from symgd.methods.equations import equation, equations
+from symgd.methods.method import Method, choose, whole_number
 from symgd.report import Block, Cell, Fields, Heading, Math, Reportable, Table, plain
 from symgd.rules import GD
-from symgd.tracing import Rule, trace
 from symgd.variables import Point
 
 MOST_STEPS = 1000
@@ -100,7 +100,7 @@ def _warnings(land: Landscape, method: Method, positions: Sequence[Position]) ->
     if type(method.rule) is GD and isinstance(lr := method.settings["lr"], float):
         limit = limit_from(land, positions[0].x)
         if limit and lr >= as_float(limit):
-            needed = f"from this start it needs lr < {showing.both_ways(limit)}"
+            needed = f"from this start it needs lr < {display.both_ways(limit)}"
             return [f"f has not gone down, because the rate is too large: {needed}"]
     return ["f has not gone down in these steps"] if is_finite(last) else []
 
@@ -140,7 +140,7 @@ class Explanation(Reportable):
         heading = [
             *formula.fields(),
             ("method", ", ".join([self.method.name, *settings])),
-            ("start", showing.point(formula.variables, self.positions[0].x)),
+            ("start", display.point(formula.variables, self.positions[0].x)),
         ]
         first = [equation(f"{k}_prev", v) for k, v in trace(rule).start.items()] if rule else []
         scope = "each variable x, with its derivative g" if rule else "the point x, with gradient g"
@@ -160,19 +160,19 @@ class Explanation(Reportable):
 
     def _rounded(self) -> bool:
         columns = ([*p.x, self.land.value(p.x), *chain(*p.work.values())] for p in self.positions)
-        return not all(showing.is_short(value) for values in columns for value in values)
+        return not all(display.is_short(value) for values in columns for value in values)
 
     def _table(self) -> Table:
         names, work = self.land.names, list(self.positions[-1].work)
         reached = [value for position in self.positions[1:] for value in position.x]
-        fractional = len(names) <= 3 and any(showing.is_short(v) and v % 1 for v in reached)
+        fractional = len(names) <= 3 and any(display.is_short(v) and v % 1 for v in reached)
         rows: list[list[Cell]] = [
             [
                 str(position.t),
                 *(_cell(position.work[name], len(names)) if position.work else "" for name in work),
-                *map(showing.number_math, position.x),
-                *([", ".join(map(showing.decimal, position.x))] * fractional),
-                showing.number_math(self.land.value(position.x)),
+                *map(display.number_math, position.x),
+                *([", ".join(map(display.decimal, position.x))] * fractional),
+                display.number_math(self.land.value(position.x)),
             ]
             for position in self.positions
         ]
@@ -205,14 +205,14 @@ class Explanation(Reportable):
 
 
 def _setting(value: Any) -> str:
-    return showing.plainest(meant_by(value)) if isinstance(value, float) else str(value)
+    return display.plainest(meant_by(value)) if isinstance(value, float) else str(value)
 
 
 def _cell(values: Vector, size: int) -> Math:
     """A number, a vector, or a matrix by rows."""
     if len(values) == 1:
-        return showing.number_math(values[0])
-    parts = [*map(showing.number_math, values)]
+        return display.number_math(values[0])
+    parts = [*map(display.number_math, values)]
     rows = [parts[k : k + size] for k in range(0, len(parts), size)]
     text = "; ".join(", ".join(part.text for part in row) for row in rows)
     latex = r";\ ".join(r",\ ".join(part.latex() or r"\ldots" for part in row) for row in rows)

@@ -50,7 +50,7 @@ def sweep(
 
 def _numbers(name: str, value: Any) -> Any:
     """An axis as numbers where it can be, since only numbers share one compiled loop."""
-    from symgd.tracing import checked_number
+    from symgd.engine.trace import checked_number
 
     if isinstance(value, list) and name not in ("x0", "bounds", "eps_placement"):
         return [checked_number(name, item) for item in value]

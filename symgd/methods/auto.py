@@ -9,10 +9,10 @@ from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.methods.audit import Audit
 from symgd.methods.constrained import constrained
-from symgd.methods.problem import DENSE, Outcome, Search, unit_for
-from symgd.methods.proving import Prover
 from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, random_points
+from symgd.problem import DENSE, Outcome, Search, unit_for
+from symgd.proofs.prover import Prover
 from symgd.result import Status
 
 GAP = 1e-8
