@@ -9,7 +9,7 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.programs import shared_rows
 from symgd.assumptions import Assume, Assumption
-from symgd.function import Objective
+from symgd.function import Function
 from symgd.graph.derivatives import gradient
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import Node, symbol
@@ -17,7 +17,7 @@ from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import write_out
-from symgd.looped import LONGEST_FLAT, LoopedObjective
+from symgd.looped import LONGEST_FLAT, LoopedFunction
 from symgd.reading.text import Reading, read_formula
 from symgd.report import (
     Block,
@@ -132,10 +132,10 @@ class Formula(Reportable):
         return stabilize(self.written) if self.looped else self.root
 
     @cached_property
-    def objective(self) -> Objective:
+    def objective(self) -> Function:
         if self.looped:
-            return LoopedObjective(self.root, self.layout, self.arrays)
-        return Objective(self.root, self.inputs)
+            return LoopedFunction(self.root, self.layout, self.arrays)
+        return Function(self.root, self.inputs)
 
     @property
     def math(self) -> Math:
@@ -172,7 +172,7 @@ class Formula(Reportable):
         """The second derivatives, as a sympy matrix."""
         import sympy
 
-        rows, size = Objective(self.written, self.inputs).hessian_nodes, self.layout.size
+        rows, size = Function(self.written, self.inputs).hessian_nodes, self.layout.size
         return sympy.ImmutableMatrix(size, size, self._to_sympy([n for row in rows for n in row]))
 
     def lambdify(self, modules: Any = "numpy") -> Callable[..., tuple[Any, list[Any]]]:
@@ -203,9 +203,7 @@ class Formula(Reportable):
     def jac(self, x: Point) -> Array:
         """The gradient."""
         f, shape = self.objective, (self.layout.size,)
-        return self._at_many(
-            self.points(x), lambda p: f.slope(p)[1], lambda: f.gradient_nodes, shape
-        )
+        return self._at_many(self.points(x), f.gradient, lambda: f.gradient_nodes, shape)
 
     def hess(self, x: Point) -> Array:
         """The Hessian."""

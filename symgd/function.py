@@ -20,35 +20,35 @@ Evaluate: TypeAlias = Callable[[Array], list[float]]
 _SYMBOLIC_HESSIAN = 6  # variables; past this, one Hessian-vector graph is cheaper to build
 
 
-class Objective:
-    """What solvers see of a formula. `knobs` are further inputs, whose values may be changed."""
+class Function:
+    """What solvers see of a formula. `parameters` are further inputs, whose values may change."""
 
     def __init__(
-        self, root: Node, inputs: Sequence[Node], knobs: Mapping[Node, float] | None = None
+        self, root: Node, inputs: Sequence[Node], parameters: Mapping[Node, float] | None = None
     ) -> None:
         self.root, self.inputs, self.size = root, inputs, len(inputs)
-        self.knobs = dict(knobs or {})
+        self.parameters = dict(parameters or {})
         self._tally = count()
 
-    def _with_root(self, root: Node, knobs: Mapping[Node, float]) -> "Objective":
-        return Objective(root, self.inputs, knobs)
+    def _with_root(self, root: Node, parameters: Mapping[Node, float]) -> "Function":
+        return Function(root, self.inputs, parameters)
 
-    def afresh(self, root: Node) -> "Objective":
+    def afresh(self, root: Node) -> "Function":
         """A function of the same variables, whose evaluations are counted from zero."""
-        return self._with_root(root, self.knobs)
+        return self._with_root(root, self.parameters)
 
     def evaluations(self) -> int:
         """How often the value of this function, or of one made `like` it, was worked out."""
         return next(self._tally)
 
-    def like(self, root: Node, knobs: Mapping[Node, float] | None = None) -> "Objective":
+    def like(self, root: Node, parameters: Mapping[Node, float] | None = None) -> "Function":
         """Another function of the same variables."""
-        other = self._with_root(root, self.knobs | dict(knobs or {}))
+        other = self._with_root(root, self.parameters | dict(parameters or {}))
         other._tally = self._tally
         return other
 
     @property
-    def flat(self) -> "Objective | None":
+    def flat(self) -> "Function | None":
         """The same function with no loops, unless that would be too long."""
         return self
 
@@ -56,11 +56,13 @@ class Objective:
         next(self._tally)
         return self._value(x)[0]
 
-    def slope(self, x: Array) -> tuple[float, Array]:
-        """The value and the gradient."""
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         next(self._tally)
-        values = self._slope(x)
+        values = self._value_and_gradient(x)
         return values[0], np.array(values[1:])
+
+    def gradient(self, x: Array) -> Array:
+        return self.value_and_gradient(x)[1]
 
     def curvature(self, x: Array) -> tuple[float, Array, Array]:
         """The value, the gradient and the Hessian."""
@@ -70,15 +72,15 @@ class Objective:
             array = np.array(values)
             return values[0], array[1 : n + 1], array[n + 1 :].reshape(n, n)
         products = np.empty((n + 1, n))
-        scalars = [*x.tolist(), *self.knobs.values()]
+        scalars = [*x.tolist(), *self.parameters.values()]
         self._products(scalars, list(np.eye(n)), list(products), rows=n)
-        return *self.slope(x), products[1:] / 2 + products[1:].T / 2
+        return *self.value_and_gradient(x), products[1:] / 2 + products[1:].T / 2
 
     def hessian(self, x: Array) -> Array:
         return self.curvature(x)[2]
 
     def hessp(self, x: Array, v: Array) -> Array:
-        return np.array(self._hessp([*x.tolist(), *self.knobs.values(), *v.tolist()])[1:])
+        return np.array(self._hessp([*x.tolist(), *self.parameters.values(), *v.tolist()])[1:])
 
     def noise(self, x: Array) -> float:
         """A bound on the rounding error of `value`."""
@@ -122,8 +124,9 @@ class Objective:
         return evaluate
 
     def program(self, outputs: Sequence[Node]) -> Evaluate:
-        run, knobs = Program([*self.inputs, *self.knobs], outputs, self.size), self.knobs.values()
-        return lambda x: run([*x.tolist(), *knobs])
+        run = Program([*self.inputs, *self.parameters], outputs, self.size)
+        parameters = self.parameters.values()
+        return lambda x: run([*x.tolist(), *parameters])
 
     @cached_property
     def gradient_nodes(self) -> list[Node]:
@@ -146,7 +149,7 @@ class Objective:
 
     @cached_property
     @without_collection
-    def _slope(self) -> Evaluate:
+    def _value_and_gradient(self) -> Evaluate:
         return self.program([self.root, *self.gradient_nodes])
 
     @cached_property
@@ -156,17 +159,23 @@ class Objective:
 
     @cached_property
     def _noise(self) -> Evaluate:
-        return self.program([rounding_error(self.root, [*self.inputs, *self.knobs])])
+        return self.program([rounding_error(self.root, [*self.inputs, *self.parameters])])
 
     @cached_property
     def _hessp(self) -> Program:
         direction, product = self.product_nodes
-        return Program([*self.inputs, *self.knobs, *direction], [self.root, *product], self.size)
+        return Program(
+            [*self.inputs, *self.parameters, *direction], [self.root, *product], self.size
+        )
 
     @cached_property
     def _products(self) -> Rows:
         direction, product = self.product_nodes
         outputs = [self.root, *product]
         return Rows(
-            [*self.inputs, *self.knobs], direction, outputs, ["store"] * len(outputs), self.size
+            [*self.inputs, *self.parameters],
+            direction,
+            outputs,
+            ["store"] * len(outputs),
+            self.size,
         )

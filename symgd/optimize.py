@@ -219,7 +219,7 @@ def _cut_short(problem: Problem, run: Run, constrained: bool) -> Outcome:
 def _result(audit: Audit, run: Run, outcome: Outcome, method: Method, notes: list[str]) -> Result:
     problem, outcome = audit.problem, audit.checked(outcome)
     formula, x, sign = run.formula, outcome.x.copy(), -1 if problem.maximizing else 1
-    value, slope = problem.objective.slope(x)
+    value, gradient = problem.objective.value_and_gradient(x)
     if problem.objective.root is not formula.root:
         value = formula.objective.value(x)
     bound = None if outcome.bound is None else sign * outcome.bound
@@ -227,7 +227,7 @@ def _result(audit: Audit, run: Run, outcome: Outcome, method: Method, notes: lis
         formula=formula,
         x=x,
         fun=value,
-        jac=sign * slope,
+        jac=sign * gradient,
         status=outcome.status,
         message=outcome.message,
         method=outcome.method or method.name,
@@ -237,7 +237,7 @@ def _result(audit: Audit, run: Run, outcome: Outcome, method: Method, notes: lis
         bounds=(problem.low, problem.high),
         settings=method.settings,
         maximizing=problem.maximizing,
-        constraints=audit.constraints,
+        constraints=audit.relations,
         multipliers=audit.multipliers(outcome),
         proved=outcome.proved,
         lower_bound=None if problem.maximizing else bound,

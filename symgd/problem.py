@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symgd.arithmetic.floats import Array
-from symgd.function import Objective
+from symgd.function import Function
 from symgd.result import Status
 from symgd.variables import Layout
 
@@ -37,7 +37,7 @@ _OPPOSITES |= {b: a for a, b in _OPPOSITES.items()}
 class Problem:
     """Minimize `objective` in a box. It is the user's formula up to its sign and a constant."""
 
-    objective: Objective
+    objective: Function
     layout: Layout
     low: Array
     high: Array
@@ -66,9 +66,9 @@ class Problem:
     def negligible(self, x: Array, step: Array) -> bool:
         return bool((np.abs(step) <= self.allowance(x)).all())
 
-    def held(self, x: Array, slope: Array) -> Mask:
-        """Which variables sit on a bound that the slope presses them against."""
-        pressed = ((x <= self.low) & (slope > 0)) | ((x >= self.high) & (slope < 0))
+    def held(self, x: Array, gradient: Array) -> Mask:
+        """Which variables sit on a bound that the gradient presses them against."""
+        pressed = ((x <= self.low) & (gradient > 0)) | ((x >= self.high) & (gradient < 0))
         return np.asarray(pressed | (self.low == self.high))
 
     def say(self, template: str, **values: Any) -> str:

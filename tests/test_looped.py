@@ -74,7 +74,7 @@ def test_value_and_derivatives_agree_with_sympy(text, arithmetic):
     hessian = np.imag([slope(point + 1e-30j * axis) for axis in np.eye(len(names))]) * 1e30
 
     assert f.fun(point) == pytest.approx(value(point), rel=1e-12)
-    assert f.objective.slope(point)[0] == pytest.approx(value(point), rel=1e-12)
+    assert f.objective.value_and_gradient(point)[0] == pytest.approx(value(point), rel=1e-12)
     assert f.jac(point) == pytest.approx(slope(point), rel=1e-10, abs=1e-12)
     assert f.hess(point) == pytest.approx(hessian, rel=1e-10, abs=1e-11)
     assert f.hessp(point, direction) == pytest.approx(hessian @ direction, rel=1e-10, abs=1e-11)

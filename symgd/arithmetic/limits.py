@@ -1,4 +1,4 @@
-"""A value and its slopes where floats fail: in mpmath, and as limits where that fails too."""
+"""A value and its derivatives where floats fail: in mpmath, and as limits where that fails too."""
 
 import math
 import random
@@ -14,7 +14,7 @@ def rescue(tape: Tape, inputs: Sequence[float], movable: int) -> list[float]:
     """The outputs of a tape where floats gave inf or NaN. The first output is the formula's value.
 
     What is still 0 times infinity in mpmath is taken as the limit along lines in the first
-    `movable` inputs. For a value every side tried must agree; a slope is the mean of two sides.
+    `movable` inputs. For a value every side tried must agree; a derivative is two sides' mean.
     """
     # Each float as its shortest decimal, or sqrt(x - 0.3) would be undefined at 0.3.
     decimals = [shortest_decimal(x) if math.isfinite(x) else x for x in inputs]

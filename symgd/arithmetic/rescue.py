@@ -79,7 +79,7 @@ class Rescue:
     def _in_wide_floats(self, inputs: list[Any], count: int) -> tuple[Array, Any]:
         """The outputs, and the rows on which they hold.
 
-        A slope that a zero in the data leaves undefined is its limit: (x/c)^b has slopes at x = 0.
+        A derivative that a zero in the data leaves undefined is its limit, as for (x/c)^b at 0.
         """
         given = list(map(widen, inputs))
         found, finite = self._table(given, (count,))

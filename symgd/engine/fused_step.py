@@ -126,15 +126,15 @@ def numbered(node: Node, k: int) -> Node:
 class Fused:
     """The state is `carried`, then `fixed`. It starts with the point.
 
-    `slope` gives the graphs of the value and the gradient at a point. With `testing`, the step also
-    keeps the best point, and counts in CALM the steps in a row that were tiny.
+    `value_and_gradient` gives their graphs at a point. With `testing`, the step also keeps
+    the best point, and counts in CALM the steps in a row that were tiny.
     """
 
     def __init__(
         self,
         update: Update,
         inputs: Sequence[Node],
-        slope: Callable[[list[Node]], list[Node]],
+        value_and_gradient: Callable[[list[Node]], list[Node]],
         testing: bool,
     ) -> None:
         each = [
@@ -143,7 +143,7 @@ class Fused:
             for k, x in enumerate(inputs)
         ]
         self.probe = [substitute([update.probe], names)[0] for names in each]
-        self.value, *gradient = slope(self.probe)
+        self.value, *gradient = value_and_gradient(self.probe)
         parts = [
             update.tiny if testing else ZERO,
             *(node for v in update.own for node in (v.start, v.following)),

@@ -19,10 +19,10 @@ from symgd.engine.fused_step import (
     prepare,
     stepper_switch,
 )
-from symgd.engine.steppers import flat_slope
+from symgd.engine.steppers import flat_gradient
 from symgd.engine.trace import Rule, trace
 from symgd.formula import Formula
-from symgd.function import Objective
+from symgd.function import Function
 from symgd.graph.nodes import ZERO, Node, symbol, walk
 from symgd.graph.structure import dependents, without_constant
 from symgd.graph.tape import Tape
@@ -62,14 +62,14 @@ class Lanes:
         return Lanes, given
 
     @cached_property
-    def _objective(self) -> Objective:
-        return Objective(without_constant(self.formula.flat), self.formula.inputs)
+    def _objective(self) -> Function:
+        return Function(without_constant(self.formula.flat), self.formula.inputs)
 
     @cached_property
     def _fused(self) -> Fused:
         update = prepare(trace(self.rule), bool(np.isfinite(self.box).any()))
-        slope, testing = flat_slope(self._objective), self.threshold is not None
-        fused = Fused(update, self.formula.inputs, slope, testing)
+        gradient, testing = flat_gradient(self._objective), self.threshold is not None
+        fused = Fused(update, self.formula.inputs, gradient, testing)
         fused.carried.append(Carried(_TAKEN, ZERO, _TAKEN + 1))
         return fused
 
@@ -140,7 +140,7 @@ class Lanes:
             state[: len(kept)] = kept
 
     def needs_rescue(self, x: Array) -> Any:
-        """At which points plain floats fail on a slope, though the formula has a finite value."""
+        """At which points plain floats fail on the gradient, though the value is finite."""
         objective = self._objective
         tape = Tape(objective.inputs, [objective.root, *objective.gradient_nodes])
         failed = ~np.isfinite(sum(on_arrays(tape)(list(x.T)), np.zeros(len(x))))

@@ -32,11 +32,11 @@ from symgd.engine.fused_step import (
     stepper_switch,
 )
 from symgd.engine.trace import G, Rule, X, trace
-from symgd.function import Objective
+from symgd.function import Function
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
 from symgd.graph.tape import Tape
-from symgd.looped import LoopedObjective
+from symgd.looped import LoopedFunction
 from symgd.problem import Problem
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progre
 _REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
 
 
-def flat_slope(objective: Objective) -> Any:
+def flat_gradient(objective: Function) -> Any:
     """For `Fused`: the value and the gradient of a graph with no loops."""
     nodes = [objective.root, *objective.gradient_nodes]
 
@@ -77,7 +77,7 @@ class FusedStepper:
 
     def _fuse(self, update: Update, testing: bool) -> Fused:
         return Fused(
-            update, self.problem.objective.inputs, flat_slope(self.problem.objective), testing
+            update, self.problem.objective.inputs, flat_gradient(self.problem.objective), testing
         )
 
     def watch(self, threshold: float, patience: int) -> None:
@@ -130,9 +130,11 @@ class FusedStepper:
         return np.array(iterates).reshape(-1, size)
 
     def _careful_step(self) -> bool:
-        """Try the step that halted again, with the slope rescued. Returns whether it was taken."""
+        """Try the step that halted again, with the gradient rescued. Whether it was taken."""
         inputs = self._inputs()
-        value, *following, stop = self._step_from_slope([*inputs, *self._rescued_slope(inputs)])
+        value, *following, stop = self._step_from_gradient(
+            [*inputs, *self._rescued_gradient(inputs)]
+        )
         self.broken = not math.isfinite(sum(following[: self.fused.size], value))
         if stop or self.broken:
             return False
@@ -141,13 +143,13 @@ class FusedStepper:
         return True
 
     @cached_property
-    def _step_from_slope(self) -> Callable[[Sequence[float]], list[float]]:
+    def _step_from_gradient(self) -> Callable[[Sequence[float]], list[float]]:
         fused = self.fused
         outputs = [fused.value, *(value.following for value in fused.carried), fused.stop]
         return on_scalars(Tape([*self._tape.inputs, fused.value, *fused.gradient], outputs))
 
     @cached_property
-    def _rescued_slope(self) -> Program:
+    def _rescued_gradient(self) -> Program:
         return Program(self._tape.inputs, [self.fused.value, *self.fused.gradient], self.fused.size)
 
     def _inputs(self) -> list[float]:
@@ -172,7 +174,7 @@ class BatchStepper(FusedStepper):
         testing: bool,
         batches: Batches,
     ) -> None:
-        assert isinstance(problem.objective, LoopedObjective)
+        assert isinstance(problem.objective, LoopedFunction)
         self.loop, self.batches = problem.objective.loops[0], batches
         self._dealer = Dealer(list(self.loop.data.values()), batches.size, batches.shuffle)
         self._row = self._dealt = 0
@@ -263,11 +265,11 @@ class WideStepper:
         columns, probe = [self.x, *self._own, *self._box], self.x
         if self.update.probe is not X:
             self._probe(scalars, columns, [probe := np.empty(n)], rows=n)
-        value, slope = self.problem.objective.slope(probe)
+        value, partials = self.problem.objective.value_and_gradient(probe)
         if value <= self._lowest:
             self.best, self._lowest = probe, value
         x = np.empty(n)
-        total, moving = self._move(scalars, [*columns, slope], [x, *self._own], rows=n)
+        total, moving = self._move(scalars, [*columns, partials], [x, *self._own], rows=n)
         self.broken = not math.isfinite(total + value)
         if self.broken:
             return np.empty((0, n)), True
@@ -284,7 +286,7 @@ def stepper_for(
     update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
     if batches:
         return BatchStepper(problem, update, settings, x, testing, batches)
-    loops = objective.loops if isinstance(objective, LoopedObjective) else []
+    loops = objective.loops if isinstance(objective, LoopedFunction) else []
     terms = sum(loop.rows for loop in loops)
     if max(objective.size, terms) <= FUSED and objective.flat:
         flat = replace(problem, objective=objective.flat)

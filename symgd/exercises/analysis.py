@@ -42,7 +42,7 @@ def analyze(
 
 @dataclass(frozen=True)
 class Stationary:
-    """A point of zero slope. `kind` is "minimum", "maximum", "saddle" or "inflection".
+    """A point of zero gradient. `kind` is "minimum", "maximum", "saddle" or "inflection".
 
     >>> [point.kind for point in analyze("x^2 - y^2").points]
     ['saddle']

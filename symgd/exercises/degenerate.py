@@ -78,13 +78,13 @@ def _newton_step(
     mp, free = context(FINE), [k for k in range(len(offset)) if k != axis]
     if not free:
         return None
-    slopes, scales = site.slope_beside(offset), site.scales
+    partials, scales = site.gradient_beside(offset), site.scales
     hessian = site.gauge.steady.hessian(site.beside(offset))
-    slope = mp.matrix([sense * scales[k] * slopes[k] for k in free])
+    gradient = mp.matrix([sense * scales[k] * partials[k] for k in free])
     bends = [
         [sense * to_precise(hessian[i][j], mp) * scales[i] * scales[j] for j in free] for i in free
     ]
-    if not all(map(mp.isfinite, [*slope, *(bend for row in bends for bend in row)])):
+    if not all(map(mp.isfinite, [*gradient, *(bend for row in bends for bend in row)])):
         return None
     sizes, directions = mp.eigsy(mp.matrix(bends))
 
@@ -95,6 +95,6 @@ def _newton_step(
             length = abs(share) / size if size else abs(mp.sign(share))
         return min(length, abs(offset[axis])) * (-1 if share > 0 else 1)
 
-    moves = [*map(move, directions.T * slope, sizes)]
+    moves = [*map(move, directions.T * gradient, sizes)]
     step = list(directions * mp.matrix(moves))
     return [*step[:axis], mp.zero, *step[axis:]]

@@ -71,7 +71,7 @@ class Derivation(Reportable):
         >>> [line.text for line in derive("x^2 y").results]
         ['df/dx = 2*x*y', 'df/dy = x^2']
         """
-        return [self._line(symbol("f"), by, slope) for by, slope in self._partials.items()]
+        return [self._line(symbol("f"), by, node) for by, node in self._partials.items()]
 
     def working(self, name: str | Partial) -> Iterator[tuple[str, Math]]:
         """Each part of the formula, inner ones first: the rule for it, and its derivative.
@@ -92,11 +92,11 @@ class Derivation(Reportable):
                 f"the working would take {len(parts):,} lines; the most is {MOST_LINES}"
             )
         for node in parts:
-            (slope,) = tidy_gradient(node, [name])
-            yield _rule(node, active, variable), self._line(node, (name,), slope)
+            (derivative,) = tidy_gradient(node, [name])
+            yield _rule(node, active, variable), self._line(node, (name,), derivative)
 
-    def _line(self, node: Node, by: Partial, slope: Node) -> Math:
-        part, result = as_math(node), as_math(slope)
+    def _line(self, node: Node, by: Partial, derivative: Node) -> Math:
+        part, result = as_math(node), as_math(derivative)
         d = r"\partial" if len(self.formula.variables) > 1 else "d"
 
         def latex() -> str | None:
@@ -125,7 +125,7 @@ class Derivation(Reportable):
         """The formula and its derivatives as text, with any working."""
         fields: dict[str, Any] = {
             "formula": to_text(self.formula.read),
-            "gradient": {"".join(by): to_text(slope) for by, slope in self._partials.items()},
+            "gradient": {"".join(by): to_text(node) for by, node in self._partials.items()},
         }
         if self.steps:
             fields["working"] = {

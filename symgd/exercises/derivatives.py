@@ -89,7 +89,7 @@ class DerivativeQuestion:
 
     @property
     def key(self) -> str:
-        texts = [slope.text for slope in self._shown.values()]
+        texts = [derivative.text for derivative in self._shown.values()]
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
 
     def check(self, answer: Any) -> Verdict:
@@ -294,8 +294,8 @@ class DerivativeQuestion:
         mistakes: tuple[str, ...] = (),
     ) -> Verdict:
         shown = self._shown if not given or {*given} == {*self.asked} else self._worked_out(given)
-        rows = [(show_partial(by), slope) for by, slope in shown.items()]
-        texts = [slope.text for slope in shown.values()]
+        rows = [(show_partial(by), derivative) for by, derivative in shown.items()]
+        texts = [derivative.text for derivative in shown.values()]
         expected = texts[0] if len(texts) == 1 else texts
         details = [Fields([*self.formula.fields(), *rows[:12]])]
         return Verdict(correct, message, expected, point, mistakes, details)

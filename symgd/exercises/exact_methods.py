@@ -76,11 +76,11 @@ def _stuck(land: Landscape, at: Position, why: str) -> Stuck:
     return Stuck(f"there is no step {at.t + 1}: from {display.point(land.names, at.x)}, {why}")
 
 
-def _slope(land: Landscape, at: Position, x: Vector) -> list[Exact]:
-    slope = land.slope(x)
-    if not all(map(is_finite, [*slope, land.value(x)])):
+def _gradient(land: Landscape, at: Position, x: Vector) -> list[Exact]:
+    gradient = land.gradient(x)
+    if not all(map(is_finite, [*gradient, land.value(x)])):
         raise _stuck(land, at, "the formula has no derivative to follow")
-    return slope
+    return gradient
 
 
 def _rule(land: Landscape, rule: Rule) -> Step:
@@ -97,10 +97,10 @@ def _rule(land: Landscape, rule: Rule) -> Step:
             [*settings, t, x, *([at.work[name][k] for name in traced.start] if at.work else first)]
             for k, x in enumerate(at.x)
         ]
-        slope = _slope(land, at, [probe(values)[0] for values in known])
-        rows = [update([*values, g]) for values, g in zip(known, slope, strict=True)]
+        gradient = _gradient(land, at, [probe(values)[0] for values in known])
+        rows = [update([*values, g]) for values, g in zip(known, gradient, strict=True)]
         work = dict(zip(traced.results, zip(*rows, strict=True), strict=True))
-        return Position(work.pop("x"), at.t + 1, {"g": slope, **work})
+        return Position(work.pop("x"), at.t + 1, {"g": gradient, **work})
 
     return step
 
@@ -112,11 +112,11 @@ def _newton(land: Landscape, lr: float | Formula) -> Step:
         return meant_by(lr)
 
     def step(at: Position) -> Position:
-        slope, solved = _slope(land, at, at.x), land.newton_step(at.x, range(len(at.x)))
-        if solved is None and any(slope):
+        gradient, solved = _gradient(land, at, at.x), land.newton_step(at.x, range(len(at.x)))
+        if solved is None and any(gradient):
             raise _stuck(land, at, "the Hessian is singular")
-        direction = [-value for value in solved or slope]
-        work = {"g": slope, "H": [h for row in land.hessian(at.x) for h in row], "d": direction}
+        direction = [-value for value in solved or gradient]
+        work = {"g": gradient, "H": [h for row in land.hessian(at.x) for h in row], "d": direction}
         return Position(moved(at.x, rate(at.t + 1), direction), at.t + 1, work)
 
     return step
@@ -124,11 +124,11 @@ def _newton(land: Landscape, lr: float | Formula) -> Step:
 
 def _line_searches(land: Landscape, conjugate: bool) -> Step:
     def step(at: Position) -> Position:
-        slope = _slope(land, at, at.x)
-        work, direction = {"g": slope}, [-value for value in slope]
+        gradient = _gradient(land, at, at.x)
+        work, direction = {"g": gradient}, [-value for value in gradient]
         if conjugate:
             before = dot(at.work["g"], at.work["g"]) if at.work else 0
-            work["beta"] = [ratio(dot(slope, slope), before) if before else Fraction(0)]
+            work["beta"] = [ratio(dot(gradient, gradient), before) if before else Fraction(0)]
             if before:
                 direction = moved(direction, work["beta"][0], at.work["d"])
             work["d"] = direction
@@ -142,7 +142,7 @@ def _lowest_along(land: Landscape, at: Position, direction: Vector) -> Exact:
     """The length of the step to the first dip along a ray."""
 
     def rate(length: Exact) -> Exact:
-        return dot(land.slope(moved(at.x, length, direction)), direction)
+        return dot(land.gradient(moved(at.x, length, direction)), direction)
 
     first = rate(0)
     if not first < 0:

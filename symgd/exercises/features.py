@@ -105,8 +105,8 @@ def survey(roots: Sequence[Node], inputs: Sequence[Node]) -> Survey:
     grid, base = grid_for(roots), 0.6 + 0.3 * np.sin(1 + np.arange(size))
     lines, features, beside, pools = [], [], [], []
     for k, variable in enumerate(inputs[:MOST_LINES]):
-        slopes = [gradient(switch, [variable])[0] for switch in switches]
-        wanted = [node for node in dict.fromkeys([*switches, *slopes]) if not node.constant]
+        derivatives = [gradient(switch, [variable])[0] for switch in switches]
+        wanted = [node for node in dict.fromkeys([*switches, *derivatives]) if not node.constant]
         line = _line(base, k)
         found = zeros(wanted, inputs, line, grid) if wanted else np.zeros(0)
         near = (found[:, None] + np.where(found, abs(found), 1)[:, None] * _OFFSETS).ravel()

@@ -1,4 +1,4 @@
-"""A formula's value, slope and curvature in exact arithmetic."""
+"""A formula's value, gradient and curvature in exact arithmetic."""
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
@@ -37,7 +37,7 @@ class Landscape:
         self.formula, self.names = formula, formula.variables
         self.arithmetic = arithmetic or exact()
         self.partials = gradient(formula.written, formula.inputs)
-        self.slope = self._evaluator(self.partials)
+        self.gradient = self._evaluator(self.partials)
         self._value = self._evaluator([formula.written])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,8 +81,8 @@ class Landscape:
 
     def newton_step(self, x: Vector, free: Sequence[int]) -> list[Exact] | None:
         """H^-1 g in the free variables, and 0 in the rest. None if H is singular."""
-        slope, hessian = self.slope(x), self.hessian(x)
-        step = solve([[hessian[i][j] for j in free] + [slope[i]] for i in free])
+        partials, hessian = self.gradient(x), self.hessian(x)
+        step = solve([[hessian[i][j] for j in free] + [partials[i]] for i in free])
         moves = dict(zip(free, step or (), strict=False))
         return None if step is None else [moves.get(k, Fraction(0)) for k in range(len(x))]
 
@@ -95,7 +95,7 @@ class Landscape:
                 return plain
             x = [to_precise(value, mp) for value in x]
             if (step := self.newton_step(x, free)) is None:
-                return None if any(self.slope(x)[k] for k in free) else x
+                return None if any(self.gradient(x)[k] for k in free) else x
             length = max((abs(to_precise(move, mp)) for move in step), default=0)
             if length <= 1e-40 * max(map(abs, x)) or length < 1e-60:
                 return [value if abs(value) > 1e-55 else Fraction(0) for value in x]
@@ -107,15 +107,17 @@ class Landscape:
         return None
 
     def _plain_and_level(self, x: Vector, free: Sequence[int]) -> Vector | None:
-        """Any simple point within rounding of x at which the slope is exactly zero."""
+        """Any simple point within rounding of x at which the gradient is exactly zero."""
         near = floats(x).tolist()
         if not np.isfinite(near).all():
             return None
         plain = [Fraction(value).limit_denominator(10**5) for value in near]
         if any(abs(a - b) > 1e-13 * abs(a) + 1e-30 for a, b in zip(near, plain, strict=True)):
             return None
-        slope = self.slope(plain)
-        return plain if all(type(slope[k]) is Fraction and not slope[k] for k in free) else None
+        partials = self.gradient(plain)
+        return (
+            plain if all(type(partials[k]) is Fraction and not partials[k] for k in free) else None
+        )
 
 
 def floats(x: Vector) -> Array:

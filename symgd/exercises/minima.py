@@ -237,9 +237,9 @@ class MinimumQuestion:
             kind = kind_of(self.land, level, self.bounds)
             if kind in KINDS:
                 return self._verdict(False, f"{said} is {KINDS[kind]}; {rest}", kind)
-        slope = ", ".join(display.plainest(value) for value in self.land.slope(given)[:12])
+        partials = ", ".join(display.plainest(value) for value in self.land.gradient(given)[:12])
         message = f"{said} is not stationary: the {'slope' if len(given) == 1 else 'gradient'} "
-        return self._verdict(False, f"{message}there is {slope}; {rest}", "not_stationary")
+        return self._verdict(False, f"{message}there is {partials}; {rest}", "not_stationary")
 
     def _verdict(self, correct: bool | None, message: str, *mistakes: str) -> Verdict:
         lowest = self._lowest

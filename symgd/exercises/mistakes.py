@@ -45,8 +45,8 @@ ADVICE = {  # likeliest first, where several fit
     "constant_factor": "a constant factor is wrong",
 }
 
-# A broken rule gives a node's slope from its value y, and for each argument its value (a, b), the
-# true partial derivative (p, q) and its slope (da, db).
+# A broken rule gives a node's derivative from its value y, and for each argument its value (a, b),
+# the true partial derivative (p, q) and its derivative (da, db).
 Broken: TypeAlias = Callable[..., Any]
 _SUMS: list[tuple[str, Broken]] = [
     ("missing_term", lambda y, a, p, da, b, q, db: p * da),
@@ -120,22 +120,22 @@ class _Sweep:
         self, partials: Mapping[Node, list[Node]], variable: Node, values: Mapping[Node, Any]
     ) -> None:
         self.partials, self.values = partials, values
-        self.slopes: dict[Node, Any] = {variable: 1}
-        self.slopes = self.broken({})
+        self.derivatives: dict[Node, Any] = {variable: 1}
+        self.derivatives = self.broken({})
 
     def broken(self, rules: Mapping[Node, Broken]) -> dict[Node, Any]:
-        slopes, changed = defaultdict(int, self.slopes), set[Node]()
+        derivatives, changed = defaultdict(int, self.derivatives), set[Node]()
         for node, partials in self.partials.items():
-            if node in slopes and node not in rules and changed.isdisjoint(node.args):
+            if node in derivatives and node not in rules and changed.isdisjoint(node.args):
                 continue
             changed.add(node)
             parts = [
                 value
                 for arg, rate in zip(node.args, partials, strict=True)
-                for value in (self.values[arg], self.values[rate], slopes[arg])
+                for value in (self.values[arg], self.values[rate], derivatives[arg])
             ]
-            slopes[node] = rules.get(node, _right_rule)(self.values[node], *parts)
-        return slopes
+            derivatives[node] = rules.get(node, _right_rule)(self.values[node], *parts)
+        return derivatives
 
 
 def _right_rule(y: Any, *parts: Any) -> Any:
@@ -232,10 +232,10 @@ def _fitting(rivals: Sequence[tuple[str, Node, Node]], trials: Sequence[_Trial])
 def _rarer(
     formula: Node, truth: Node, variable: Node, order: Iterable[Node]
 ) -> Iterator[tuple[str, Node]]:
-    """The derivative with several terms left out, or with f'(g') for the slope of f(g)."""
-    slopes = [gradient(term, [variable], weight)[0] for weight, term in islice(terms(formula), 7)]
-    for count in range(2, len(slopes)):
-        for left_out in combinations(slopes, count):
+    """The derivative with several terms left out, or with f'(g') for the derivative of f(g)."""
+    partials = [gradient(term, [variable], weight)[0] for weight, term in islice(terms(formula), 7)]
+    for count in range(2, len(partials)):
+        for left_out in combinations(partials, count):
             yield "missing_term", truth - sum(left_out, ZERO)
     for node in order:
         if len(node.args) == 1 and node.op.partials[0] and node.op is not NEG:

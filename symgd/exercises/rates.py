@@ -52,11 +52,11 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
     if land.quadratic:
         rates = Rates.of(Site(Gauge(land), start).curvatures)
         return rates.limit if rates else math.inf
-    slope = abs(floats(land.slope(start))).max()
+    steepest = abs(floats(land.gradient(start))).max()
     beside = [land.formula.jac(result.x + way * 1e-9 * (abs(result.x) + 1e-9)) for way in (1, -1)]
-    if not np.abs(beside).max() < 1e-3 * slope < math.inf:  # no fixed rate settles on a kink
+    if not np.abs(beside).max() < 1e-3 * steepest < math.inf:  # no fixed rate settles on a kink
         return None
-    natural = max(abs(result.x - floats(start)).max(), 1e-12) / slope
+    natural = max(abs(result.x - floats(start)).max(), 1e-12) / steepest
     tried = natural * np.geomspace(1e-6, 1e4, 200)
     for _ in range(2):
         failed = np.flatnonzero(np.logical_not(_converges(land, floats(start), tried)))
@@ -74,15 +74,15 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
 def _converges(land: Landscape, start: Array, rates: Array) -> Array:
     """For each rate, whether the run has come to rest, or is still going steadily downhill."""
     formula = land.formula
-    slopes = values_at(gradient(formula.flat, formula.inputs), formula.inputs)
+    gradients = values_at(gradient(formula.flat, formula.inputs), formula.inputs)
     x = np.repeat(start[:, None], len(rates), axis=1)
-    first = before = slope = slopes(x)
+    first = before = now = gradients(x)
     for _ in range(TRIAL_STEPS):
-        x = x - rates * slope
-        before, slope = slope, slopes(x)
-    size = abs(slope).max(axis=0)
-    at_rest, onward = size <= 1e-9 * abs(first).max(), (before * slope).sum(axis=0) > 0
-    swing = abs(slopes(x - rates * slope)).max(axis=0) / abs(before).max(axis=0)
+        x = x - rates * now
+        before, now = now, gradients(x)
+    size = abs(now).max(axis=0)
+    at_rest, onward = size <= 1e-9 * abs(first).max(), (before * now).sum(axis=0) > 0
+    swing = abs(gradients(x - rates * now)).max(axis=0) / abs(before).max(axis=0)
     values = values_at([formula.flat], formula.inputs)
     lower = values(x)[0] <= values(start[:, None])[0]
     return np.asarray(lower & np.isfinite(size) & (at_rest | onward | (swing < 1 - 1e-4)))

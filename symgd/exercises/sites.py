@@ -137,8 +137,8 @@ class Site:
         return self.gauge.paired.value(self._pairs)[0]
 
     @property
-    def slope(self) -> list[Exact]:
-        return [value for value, _ in self.gauge.paired.slope(self._pairs)]
+    def gradient(self) -> list[Exact]:
+        return [value for value, _ in self.gauge.paired.gradient(self._pairs)]
 
     @cached_property
     def curvatures(self) -> list[Exact] | None:
@@ -190,9 +190,9 @@ class Site:
         value = self.gauge.steady.value(self.beside(offset))
         return [to_precise(height, context(FINE)) for height in (value, twin)]
 
-    def slope_beside(self, offset: Vector) -> list[Any]:
-        twins = self.gauge.unsteady.slope(self._moved(self._shaken, offset))
-        return [*map(_denoised, self.gauge.steady.slope(self.beside(offset)), twins)]
+    def gradient_beside(self, offset: Vector) -> list[Any]:
+        twins = self.gauge.unsteady.gradient(self._moved(self._shaken, offset))
+        return [*map(_denoised, self.gauge.steady.gradient(self.beside(offset)), twins)]
 
 
 def _rounded(values: Vector, noise: Exact) -> list[Exact]:

@@ -1,4 +1,4 @@
-"""Points of zero slope: where they are, and of which kind."""
+"""Points of zero gradient: where they are, and of which kind."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -66,9 +66,9 @@ def _of_quadratic(gauge: Gauge) -> tuple[list[Site], bool]:
     from sympy import Matrix
 
     # Singular: there is none, or a whole line or plane, of which the nearest point is shown.
-    hessian, slope = Matrix(land.hessian(origin)), Matrix(land.slope(origin))
-    nearest = -hessian.pinv() * slope
-    if any(hessian * nearest + slope):
+    hessian, gradient = Matrix(land.hessian(origin)), Matrix(land.gradient(origin))
+    nearest = -hessian.pinv() * gradient
+    if any(hessian * nearest + gradient):
         return [], True
     return [Site(gauge, [Fraction(value.p, value.q) for value in nearest])], False
 
@@ -102,17 +102,17 @@ def _searched(gauge: Gauge, known: list[Site]) -> Iterator[Site]:
 def _is_level(site: Site) -> bool:
     if not is_finite(site.value):
         return False
-    slope = site.slope
-    if _is_smooth(site.gauge.land) and all(map(is_finite, slope)):
-        return not any(slope)
+    gradient = site.gradient
+    if _is_smooth(site.gauge.land) and all(map(is_finite, gradient)):
+        return not any(gradient)
     return _levels_out(site)
 
 
 def _levels_out(site: Site) -> bool:
-    """Whether the formula is continuous there, and its slope tends to zero from every side.
+    """Whether the formula is continuous there, and its gradient tends to zero from every side.
 
-    The slope at the point itself would not tell: it is 0 at the kink of |x|, and undefined at the
-    smooth bottom of sqrt(x^4 + y^4).
+    The gradient at the point itself would not tell: it is 0 at the kink of |x|, and undefined at
+    the smooth bottom of sqrt(x^4 + y^4).
     """
     mp, tends = context(FINE), []
     near = mp.mpf(10) ** -(site.digits // 2)
@@ -121,13 +121,13 @@ def _levels_out(site: Site) -> bool:
         inner, outer = ([reach * d for d in direction] for reach in (near, mp.sqrt(near)))
         rises = [abs(site.rise(offset)) for offset in (inner, outer)]
         if all(map(is_finite, rises)):  # else this side is beyond the edge of the domain
-            slopes = [mp.norm(site.slope_beside(offset)) for offset in (inner, outer)]
-            tends.append(2 * rises[0] <= rises[1] and 2 * slopes[0] <= slopes[1])
+            norms = [mp.norm(site.gradient_beside(offset)) for offset in (inner, outer)]
+            tends.append(2 * rises[0] <= rises[1] and 2 * norms[0] <= norms[1])
     return bool(tends) and all(tends)
 
 
 def _rough_points(land: Landscape) -> Iterator[Array]:
-    """Where floats find the slope to be about zero, nearest the origin first."""
+    """Where floats find the gradient to be about zero, nearest the origin first."""
     from scipy.optimize import root
 
     formula = land.formula
@@ -139,9 +139,9 @@ def _rough_points(land: Landscape) -> Iterator[Array]:
             zeros([node], formula.inputs, np.atleast_2d, grid, 3 * MOST_POINTS)
             for node in (land.partials[0], bend)
         ]
-        slopes = values_at(land.partials, formula.inputs)
+        gradients = values_at(land.partials, formula.inputs)
         with np.errstate(all="ignore"):  # a zero of the curvature counts only where it is level
-            here, beside = (abs(slopes(places[1][None] + gap)[0]) for gap in (0, 1e-3))
+            here, beside = (abs(gradients(places[1][None] + gap)[0]) for gap in (0, 1e-3))
         found = sorted([*places[0], *places[1][here < 1e-3 * beside]], key=abs)
         yield from np.array(found)[:, None]
         return
@@ -157,8 +157,8 @@ def _rough_points(land: Landscape) -> Iterator[Array]:
 def _plainest(formula: Formula, x: Array) -> Array:
     """x with as few decimals as a level path leads to: along a line, any place is as good."""
     for plain in map(x.round, range(PLACES + 1)):
-        slopes = abs(formula.jac(np.linspace(x, plain, 8))).max(axis=1)
-        if slopes.max() <= slopes[0] > slopes[-1] or not slopes.any():
+        norms = abs(formula.jac(np.linspace(x, plain, 8))).max(axis=1)
+        if norms.max() <= norms[0] > norms[-1] or not norms.any():
             return np.asarray(plain)
     return x
 
@@ -213,9 +213,10 @@ def _falls_beside(land: Landscape, x: Vector, bounds: Bounds | None, reach: Frac
         there, level = alike([fine.value(y), here], FINE)
         if abs(level - there) * 10 ** (FINE - 20) > abs(level):
             falls = there < level
-        else:  # too flat for values to tell, so ask the slope, if it is more than rounding
-            slope, rougher = alike([fine.slope(y)[k], land.slope(y)[k]])
-            falls = there == there and way * slope < 0 and abs(slope - rougher) * 1000 < abs(slope)
+        else:  # too flat for values to tell, so ask the gradient, if it is more than rounding
+            partial, rougher = alike([fine.gradient(y)[k], land.gradient(y)[k]])
+            steady = abs(partial - rougher) * 1000 < abs(partial)
+            falls = there == there and way * partial < 0 and steady
         if falls:
             return True
     return False

@@ -36,10 +36,10 @@ def tidy_gradient(root: Node, names: Sequence[str]) -> list[Node]:
     if len(order) > MOST_NODES:
         return gradient(root, inputs)
     rows = [gradient(term, inputs, weight) for weight, term in terms(root)]
-    # The slope of a^b is guarded against log(0), for the sake of floats alone.
+    # The derivative of a^b is guarded against log(0), for the sake of floats alone.
     powers = (node for node in order if node.op is POW and not node.args[1].constant)
-    slope: Any = POW.partials[1]
-    plain = {slope(y, *y.args).args[1]: LOG(y.args[0]) for y in powers}
+    in_exponent: Any = POW.partials[1]
+    plain = {in_exponent(y, *y.args).args[1]: LOG(y.args[0]) for y in powers}
     totals = substitute([sum(column, ZERO) for column in zip(*rows, strict=True)], plain)
     return [*map(tidy, totals)]
 

@@ -180,5 +180,5 @@ def _stepped_to(x: Array, result: Result) -> Result:
         return result
     past, nit = result.history, result.nit + 1
     history = History(result.formula, np.append(past.step, nit), np.vstack([past.x, x]))
-    fun, jac = result.formula.objective.slope(x)
+    fun, jac = result.formula.objective.value_and_gradient(x)
     return replace(result, x=x, fun=fun, jac=jac, history=history, nit=nit)

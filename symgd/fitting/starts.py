@@ -39,7 +39,7 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
     A `robust` search goes by the sizes of the residuals rather than their squares.
     """
     pool, rows = model.sample(_POOL), max(_ROWS, 4 * len(low))
-    search = _Search(pool.sample(rows) if robust else _digest(pool, rows), low, high, robust)
+    search = _Race(pool.sample(rows) if robust else _digest(pool, rows), low, high, robust)
     unknown, random = len(search.free) - len(search.linear), np.random.default_rng(seed)
     points, waves = np.clip([[1.0], [0.0]], low, high), find_waves(pool, low < high)
     if unknown:
@@ -77,24 +77,24 @@ def find_starts(model: Model, low: Array, high: Array, seed: int | None, robust:
             break
     if pool.rows > search.model.rows and any(len(lines.fringes) for lines in spectra):
         # Fringes differ so little that a sample may prefer another one than all the rows do.
-        search = _Search(pool, low, high, robust)
+        search = _Race(pool, low, high, robust)
         tried, losses = search.projected(_best(tried, losses, 6))
     tried, losses = search.walked(spectra, tried, losses, random)
     finalists = np.vstack([search.plainest(tried, losses), _best(tried, losses, 6)[1:]])
     if pool.rows > search.model.rows:
-        finalists, losses = _Search(pool, low, high, robust).projected(finalists)
+        finalists, losses = _Race(pool, low, high, robust).projected(finalists)
         finalists = finalists[np.argsort(losses, kind="stable")]
     return wrapped(pool, finalists[0], low, high)[None]
 
 
 def _with_missed_waves(
-    search: "_Search",
+    search: "_Race",
     spectra: list[Lines],
     tried: Array,
     losses: Array,
     fresh: Array,
     random: Generator,
-) -> tuple["_Search", Array, Array]:
+) -> tuple["_Race", Array, Array]:
     """Another race, with each line tried at the peaks in the spectrum of the best residuals.
 
     A trend or a stronger wave hides those in the data, but is gone from the residuals.
@@ -111,7 +111,7 @@ def _with_missed_waves(
     if search.model.rows * strongest < _PLAIN_WAVE < pool.rows * strongest:
         # A faint wave shows only on more rows, which are worth it if it beats the best so far.
         rows = pool.sample(round(2 * _PLAIN_WAVE / strongest))
-        wider = _Search(rows, search.low, search.high, search.robust)
+        wider = _Race(rows, search.low, search.high, search.robust)
         count = _FAINT_GUESSES * max(len(lines.waves) for lines in spectra)
         few = np.vstack([best, *(points[:count] for points in mutants)])
         few, few_losses = wider.projected(few)
@@ -153,7 +153,7 @@ def _best(points: Array, losses: Array, count: int) -> Array:
     return points[order[distinct][:count]]
 
 
-class _Search:
+class _Race:
     """Every method takes many points, one to a row."""
 
     def __init__(self, model: Model, low: Array, high: Array, robust: bool) -> None:
@@ -161,14 +161,14 @@ class _Search:
         self.free: list[int] = np.flatnonzero(low < high).tolist()
         solved = [] if model.left is None else self.free
         self.linear = linear_parameters(model, model.residual, solved)
-        slopes = gradient(model.residual, model.parameters)
-        self._basis = tabulate(model, [model.residual, *(slopes[k] for k in self.linear)])
-        self._jacobian = tabulate(model, [model.residual, *(slopes[k] for k in self.free)])
+        partials = gradient(model.residual, model.parameters)
+        self._basis = tabulate(model, [model.residual, *(partials[k] for k in self.linear)])
+        self._jacobian = tabulate(model, [model.residual, *(partials[k] for k in self.free)])
 
     def _evaluated(self, table: Table, points: Array) -> Array:
         values = table(points, self.model)
-        slopes = values[:, 1:]
-        slopes[np.isnan(slopes)] = 0  # as on a row with x = 0 in (x/c)^b
+        partials = values[:, 1:]
+        partials[np.isnan(partials)] = 0  # as on a row with x = 0 in (x/c)^b
         return values
 
     def projected(self, points: Array) -> tuple[Array, Array]:
@@ -230,7 +230,7 @@ class _Search:
         for _ in range(steps):
             trials, table = points.copy(), self._evaluated(self._jacobian, points)
             if self.model.left is None:
-                table[:, 0] = 1  # so the rows' slopes stand in for the curvature, as in BHHH
+                table[:, 0] = 1  # so the rows' partials stand in for the curvature, as in BHHH
             trials[:, self.free] += _steps(self._weighted(table, table[:, 0]), damping, damped)
             trials, new = self.projected(trials.clip(self.low, self.high))
             better, settled = new < losses, np.abs(new - losses) <= 1e-8 * np.abs(losses)
@@ -253,7 +253,7 @@ class _Search:
 
 
 def _steps(table: Array, damping: Array, damped: Any = True) -> Array:
-    """For each point's residuals and slopes, the step that brings the residuals nearest to 0."""
+    """For each point's residuals and partials, the step that brings the residuals nearest to 0."""
     scale = np.abs(table).max(axis=2, keepdims=True)
     scale[scale == 0] = 1
     table = table / scale

@@ -101,7 +101,7 @@ def assess(
         total = result.formula if loss in SQUARES else summed(row_loss(model, "squares"), model)
         root = _jacobian(total, x)[:, free] * math.sqrt(model.rows if loss == SQUARES[1] else 1)
     if not np.isfinite(root).all():
-        return replace(none, basis="none, as the slopes here are not finite")
+        return replace(none, basis="none, as the derivatives here are not finite")
 
     inverse = invert(root, HESSIAN_RANK if loss == "formula" else RANK)
     none, factor = _with_rank(none, model, inverse), _among_all(inverse.factor, free)

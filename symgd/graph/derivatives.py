@@ -46,8 +46,8 @@ def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]
             partial = node.op.partials[k]
             if partial is None or arg not in active or k == skipped:
                 continue
-            slope = partial(node, *node.args)
-            share = adjoint if slope is ONE else adjoint * slope
+            factor = partial(node, *node.args)
+            share = adjoint if factor is ONE else adjoint * factor
             when = _both(guard, branches[k]) if branches else guard
             if (known := shares.get(arg)) is None:
                 shares[arg] = {when: share}
@@ -103,8 +103,8 @@ def rounding_error(root: Node, inputs: Sequence[Node]) -> Node:
         shares: Shares = {}
         for arg, partial, when in zip(node.args, node.op.partials, branches, strict=True):
             if partial is not None and errors[arg] is not ZERO:
-                slope = as_node(partial(node, *node.args))
-                size = ONE if slope is ONE or slope is MINUS_ONE else ABS(slope)
+                factor = as_node(partial(node, *node.args))
+                size = ONE if factor is ONE or factor is MINUS_ONE else ABS(factor)
                 shares[when] = shares.get(when, ZERO) + size * errors[arg]
         exact = node.op is NEG or not (any(node.op.partials) or node.op is PI)
         if node.op is NUMBER:

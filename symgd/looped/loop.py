@@ -43,9 +43,13 @@ class Loop:
     """One sum. Its `active` inputs depend on the variables: `scalars`, then `reads`."""
 
     def __init__(
-        self, total: Node, layout: Layout, arrays: Mapping[str, Array], knobs: Mapping[Node, float]
+        self,
+        total: Node,
+        layout: Layout,
+        arrays: Mapping[str, Array],
+        parameters: Mapping[Node, float],
     ) -> None:
-        self.total, self.knobs = total, knobs
+        self.total, self.parameters = total, parameters
         self.body, index = total.args[:2]
         self.rows = len(terms := indices(total))
         self.scalars: list[Node] = []
@@ -55,7 +59,7 @@ class Loop:
             if leaf is index:
                 self.data[leaf] = np.arange(terms.start, terms.stop, dtype=float)
             elif leaf.op is not ops.ELEMENT:
-                self.scalars += [] if leaf in self.knobs else [leaf]
+                self.scalars += [] if leaf in self.parameters else [leaf]
             elif (name := leaf.args[0].data) in arrays:
                 self.data[leaf] = arrays[name][element_indices(total, leaf, arrays)]
             else:
@@ -79,7 +83,7 @@ class Loop:
         count = len(self.scalars)
         scalars = [
             *self.scalars,
-            *self.knobs,
+            *self.parameters,
             _WEIGHT,
             _WEIGHT_CHANGE,
             *self._changes[: count * changes],
@@ -92,7 +96,7 @@ class Loop:
     def arguments(
         self, at: Values, weights: tuple[float, float] = (1, 0), change: Values | None = None
     ) -> tuple[list[float], list[Array]]:
-        scalars = [*map(at.get, self.scalars), *self.knobs.values(), *weights]
+        scalars = [*map(at.get, self.scalars), *self.parameters.values(), *weights]
         columns = [*(at.vector[where] for where in self.reads.values()), *self.data.values()]
         if change is not None:
             scalars += map(change.get, self.scalars)
@@ -130,7 +134,7 @@ class Loop:
         return self.kernel([self.body])
 
     @cached_property
-    def slope(self) -> Rows:
+    def gradient(self) -> Rows:
         return self._for_active([_WEIGHT * partial for partial in self.partials])
 
     @cached_property
@@ -138,7 +142,7 @@ class Loop:
         return self.kernel([self.body, dot(self.partials, self._changes)], changes=True)
 
     @cached_property
-    def slope_change(self) -> Rows:
+    def gradient_change(self) -> Rows:
         both = _WEIGHT * dot(self.partials, self._changes) + _WEIGHT_CHANGE * self.body
         return self._for_active(gradient(both, self.active), changes=True)
 

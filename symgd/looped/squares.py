@@ -17,7 +17,7 @@ from symgd.looped.loop import Loop
 from symgd.looped.table import FEW, LONG, Key, TableSum, symmetric
 
 _WELL_CONDITIONED = 1e-9  # the least eigenvalue of a scaled J'J that still leaves 6 digits
-# A step is a speck if it moves each parameter, and bends the value, by less than these shares.
+# A step is a speck if it moves each variable, and bends the value, by less than these shares.
 _SPECK_MOVE, _SPECK_BEND = 1e-7, 1e-12
 
 
@@ -45,7 +45,7 @@ class SquareSum(TableSum):
     @cached_property
     def bends(self) -> list[Node]:
         """What the residuals' own curvature adds to the upper triangle of J'J."""
-        return [self.residual * node for node in self.upper_slopes(self.row[1:])]
+        return [self.residual * node for node in self.upper_partials(self.row[1:])]
 
     @cached_property
     def _stored(self) -> Rows:
@@ -100,12 +100,13 @@ class ShortSquares(SquareSum):
         return float(np.vdot(residuals, residuals))
 
     @np.errstate(all="ignore")
-    def slope(self, x: Array) -> tuple[float, Array]:
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         table = self._table(x)
-        slope = 2 * (table[1:] @ table[0])
-        if not math.isfinite(slope.sum()):  # a square may have a slope where its root has none
-            return super().slope(x)
-        return self.value(x), slope
+        partials = 2 * (table[1:] @ table[0])
+        # a square may have a gradient where its root has none
+        if not math.isfinite(partials.sum()):
+            return super().value_and_gradient(x)
+        return self.value(x), partials
 
     @cached_property
     def _bends(self) -> Rows:
@@ -113,9 +114,13 @@ class ShortSquares(SquareSum):
 
     @np.errstate(all="ignore")
     def curvature(self, x: Array) -> tuple[float, Array, Array]:
-        slopes = self._table(x)[1:]
-        hessian = 2 * (slopes @ slopes.T + symmetric(self.run(self._bends, x)[1:], self.size))
-        return (*self.slope(x), hessian) if math.isfinite(hessian.sum()) else super().curvature(x)
+        columns = self._table(x)[1:]
+        hessian = 2 * (columns @ columns.T + symmetric(self.run(self._bends, x)[1:], self.size))
+        return (
+            (*self.value_and_gradient(x), hessian)
+            if math.isfinite(hessian.sum())
+            else super().curvature(x)
+        )
 
 
 class LongSquares(SquareSum):
@@ -144,16 +149,16 @@ class LongSquares(SquareSum):
 
     @np.errstate(all="ignore")
     def recall(self, x: Array) -> Array | None:
-        if (sums := super().recall(x)) is not None or self.knobs:
+        if (sums := super().recall(x)) is not None or self.parameters:
             return sums
         n = self.size
         for key, sums in self.known.items():
             if (np.abs(step := x - key) <= _SPECK_MOVE * np.abs(x)).all():
                 hessian = symmetric(sums[n + 1 :], n)
                 if np.abs(step) @ np.abs(hessian) @ np.abs(step) <= _SPECK_BEND * sums[0]:
-                    slope, change = sums[1 : n + 1], hessian @ step
-                    value = sums[0] + step @ (slope + change / 2)
-                    return np.concatenate([[value], slope + change, sums[n + 1 :]])
+                    partials, change = sums[1 : n + 1], hessian @ step
+                    value = sums[0] + step @ (partials + change / 2)
+                    return np.concatenate([[value], partials + change, sums[n + 1 :]])
         return None
 
     def gram(self, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One sum over the rows of a table, with a few parameters: the loss of a fit."""
+"""One sum over the rows of a table, with a few variables: the loss of a fit."""
 
 import math
 from collections.abc import Sequence
@@ -15,34 +15,35 @@ from symgd.looped.loop import Loop
 
 MOST_PARAMETERS = 200
 LONG = 1 << 13  # rows; past this, passes and compiling are what a fit costs
-FEW = 8  # parameters, whose second derivatives add little to a pass
+FEW = 8  # variables, whose second derivatives add little to a pass
 _PASSES_PER_COMPILE = 12
 _REMEMBERED = 4
 
-Key: TypeAlias = tuple[float, ...]  # the parameters, then the knobs
+Key: TypeAlias = tuple[float, ...]  # the variables, then the parameters
 
 
 class TableSum:
     """On a long table one kernel gives everything, until lighter ones are worth compiling."""
 
     def __init__(self, loop: Loop, inputs: Sequence[Node]) -> None:
-        self.body, self.rows, self.knobs, self.inputs = loop.body, loop.rows, loop.knobs, inputs
+        self.body, self.rows, self.inputs = loop.body, loop.rows, inputs
+        self.parameters = loop.parameters
         self.names, self.columns, self.size = tuple(loop.data), [*loop.data.values()], len(inputs)
         self.known: dict[Key, Array] = {}  # the sums of `everything` at the latest points
         self._spare = _PASSES_PER_COMPILE if self.rows > LONG and self.size <= FEW else 0
 
     def key(self, x: Array) -> Key:
-        return *x.tolist(), *self.knobs.values()
+        return *x.tolist(), *self.parameters.values()
 
     def kernel(self, outputs: Sequence[Node], fate: Any = "sum") -> Rows:
-        scalars, fates = (*self.inputs, *self.knobs), (fate,) * len(outputs)
+        scalars, fates = (*self.inputs, *self.parameters), (fate,) * len(outputs)
         return shared_rows(scalars, self.names, tuple(outputs), fates, self.size)
 
     def run(self, kernel: Rows, x: Array) -> Array:
         return kernel(self.key(x), self.columns, rows=self.rows)
 
-    def upper_slopes(self, parts: Sequence[Node]) -> list[Node]:
-        """The upper triangle of the matrix of the slopes of `parts`."""
+    def upper_partials(self, parts: Sequence[Node]) -> list[Node]:
+        """The upper triangle of the matrix of the partials of `parts`."""
         return [node for k, part in enumerate(parts) for node in gradient(part, self.inputs[k:])]
 
     @cached_property
@@ -54,12 +55,12 @@ class TableSum:
         return self.kernel([self.body])
 
     @cached_property
-    def _slope(self) -> Rows:
+    def _value_and_gradient(self) -> Rows:
         return self.kernel(self._first)
 
     @cached_property
     def _everything(self) -> Rows:
-        return self.kernel([*self._first, *self.upper_slopes(self._first[1:])])
+        return self.kernel([*self._first, *self.upper_partials(self._first[1:])])
 
     def _pass(self, x: Array) -> Array:
         return self.run(self._everything, x)
@@ -85,14 +86,14 @@ class TableSum:
         sums = self._at_hand(x)
         return float((self.run(self._value, x) if sums is None else sums)[0])
 
-    def slope(self, x: Array) -> tuple[float, Array]:
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         sums = self._at_hand(x)
-        sums = self.run(self._slope, x) if sums is None else sums
+        sums = self.run(self._value_and_gradient, x) if sums is None else sums
         return float(sums[0]), sums[1 : self.size + 1].copy()
 
     def curvature(self, x: Array) -> tuple[float, Array, Array]:
         hessian = symmetric(self.everything(x)[self.size + 1 :], self.size)
-        return *self.slope(x), hessian
+        return *self.value_and_gradient(x), hessian
 
 
 def symmetric(upper: Array, size: int) -> Array:

@@ -18,7 +18,7 @@ from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
 from symgd.graph.structure import terms
 from symgd.graph.sums import MOST_TERMS, indices
 from symgd.graph.tape import Tape
-from symgd.methods.feasibility import Limits
+from symgd.methods.feasibility import Constraints
 from symgd.methods.softening import is_smooth
 from symgd.problem import DENSE, Mask, Outcome, Problem
 from symgd.report import shorten, show_list, show_number
@@ -35,8 +35,8 @@ _CLAIM_FEASIBLE = (Status.CONVERGED, Status.UNBOUNDED, Status.NOT_ATTAINED, Stat
 
 
 class Audit:
-    def __init__(self, problem: Problem, constraints: Sequence[Constraint] = ()) -> None:
-        self.problem, self.constraints = problem, constraints
+    def __init__(self, problem: Problem, relations: Sequence[Constraint] = ()) -> None:
+        self.problem, self.relations = problem, relations
 
     def checked(self, outcome: Outcome) -> Outcome:
         """The outcome, with any claim that does not hold withdrawn."""
@@ -56,14 +56,14 @@ class Audit:
 
     def missed(self, x: Array) -> list[str]:
         """Each constraint that does not hold, and by how much."""
-        if not self.constraints:
+        if not self.relations:
             return []
         misses, holds, barely = self._standing(x)
         if barely.any():  # then the variables that those need at 0 must do as well there
-            needed = np.nan_to_num(self._limits.evaluate(x)[1][barely]).any(axis=0)
+            needed = np.nan_to_num(self._constraints.evaluate(x)[1][barely]).any(axis=0)
             zeroed = np.where(needed & (np.abs(x) < HELD * self.problem.unit), 0.0, x)
-            holds |= barely & np.isfinite(self._limits.misses(zeroed)).all()
-        rows = zip(self.constraints, misses, holds, strict=True)
+            holds |= barely & np.isfinite(self._constraints.misses(zeroed)).all()
+        rows = zip(self.relations, misses, holds, strict=True)
         return [f"{shorten(c.text, 80)} by {miss:.3g}" for c, miss, held in rows if not held]
 
     def _standing(self, x: Array) -> tuple[Array, Mask, Mask]:
@@ -71,26 +71,26 @@ class Audit:
 
         A gradient may be huge, as at a pole, so it only ever tightens the second test.
         """
-        misses = self._limits.misses(x)
+        misses = self._constraints.misses(x)
         holds = misses <= HELD * np.nan_to_num(self._sizes(x), posinf=0)
         if holds.all():
             return misses, holds, ~holds
-        tiny = misses <= HELD * np.minimum(self._limits.scales(x), 1)
+        tiny = misses <= HELD * np.minimum(self._constraints.scales(x), 1)
         return misses, holds, tiny & self._homogeneous & ~holds
 
     def multipliers(self, outcome: Outcome) -> dict[str, float]:
         """Those of the constraints and bounds that a checked minimum touches, where they exist."""
         problem, x, weights = self.problem, outcome.x, outcome.multipliers
-        if outcome.status is not Status.CONVERGED or not (problem.bounded or self.constraints):
+        if outcome.status is not Status.CONVERGED or not (problem.bounded or self.relations):
             return {}
         found: dict[str, float] = {}
         if weights is not None:
             # For an equality, it is the rate at which the best value grows with the right side.
-            signed = weights * np.where(self._limits.equal & (not problem.maximizing), -1, 1)
-            for k in np.flatnonzero(self._limits.touching(x, HELD)).tolist():
-                text = self.constraints[k].text
+            signed = weights * np.where(self._constraints.equal & (not problem.maximizing), -1, 1)
+            for k in np.flatnonzero(self._constraints.touching(x, HELD)).tolist():
+                text = self.relations[k].text
                 found[text] = found.get(text, 0.0) + float(signed[k])
-        elif self.constraints and self._limits.touching(x, HELD).any():
+        elif self.relations and self._constraints.touching(x, HELD).any():
             return {}
         pressure = self._pressure(x, weights)
         for k in np.flatnonzero((x <= problem.low) | (x >= problem.high))[:DENSE].tolist():
@@ -101,17 +101,17 @@ class Audit:
         return found
 
     @cached_property
-    def _limits(self) -> Limits:
-        return Limits(self.problem, self.constraints)
+    def _constraints(self) -> Constraints:
+        return Constraints(self.problem, self.relations)
 
     @cached_property
     def _sizes(self) -> Evaluate:
-        return self.problem.objective.values([_size_of_terms(c.excess) for c in self.constraints])
+        return self.problem.objective.values([_size_of_terms(c.excess) for c in self.relations])
 
     @cached_property
     def _homogeneous(self) -> Mask:
         """Which constraints have no constant term."""
-        constants = ([t for _, t in terms(c.excess) if t.constant] for c in self.constraints)
+        constants = ([t for _, t in terms(c.excess) if t.constant] for c in self.relations)
         return np.array([all(term is ZERO for term in found) for found in constants])
 
     @cached_property
@@ -136,15 +136,12 @@ class Audit:
 
     def _pressure(self, x: Array, weights: Array | None) -> Array:
         """The gradient of the Lagrangian."""
-        gradient = self._gradient(x)
+        gradient = self.problem.objective.gradient(x)
         return gradient if weights is None else gradient + self._pull(x, weights)
 
     def _pull(self, x: Array, weights: Array) -> Array:
         used = weights != 0
-        return np.asarray(weights[used] @ self._limits.evaluate(x)[1][used])
-
-    def _gradient(self, x: Array) -> Array:
-        return self.problem.objective.slope(x)[1]
+        return np.asarray(weights[used] @ self._constraints.evaluate(x)[1][used])
 
     def _faint_gradient(self, x: Array) -> Gradient | None:
         """Where f is too level for floats, as exp(-1000) is: its gradient by mpmath, rescaled."""
@@ -152,7 +149,7 @@ class Audit:
         aslant = np.cos(np.arange(len(x)))  # along no axis in particular
         points = x, x + aslant * self.problem.allowance(x)
         visible = _FAINT * (objective.noise(x) + sys.float_info.min)
-        faint = all((np.abs(self._gradient(y)) * size <= visible).all() for y in points)
+        faint = all((np.abs(objective.gradient(y)) * size <= visible).all() for y in points)
         if not faint or objective.root.constant or (flat := objective.flat) is None:
             return None
         evaluate = precisely(Tape(flat.inputs, flat.gradient_nodes))
@@ -179,13 +176,13 @@ class Audit:
     def _with_true_multipliers(self, outcome: Outcome) -> Outcome:
         problem, x, weights = self.problem, outcome.x, outcome.multipliers
         assert weights is not None
-        left, balanced = self._left_over(x, weights, self._gradient)
-        roots = [problem.objective.root, *(c.excess for c in self.constraints)]
+        left, balanced = self._left_over(x, weights, problem.objective.gradient)
+        roots = [problem.objective.root, *(c.excess for c in self.relations)]
         faint = None if outcome.proved else self._faint_gradient(x)
         if (faint or not balanced) and all(map(is_smooth, roots)) and self._has_multipliers(x):
-            best = self._limits.multipliers(x, (faint or self._gradient)(x))
+            best = self._constraints.multipliers(x, (faint or problem.objective.gradient)(x))
             share = problem.tol if faint else BALANCED  # no search has vouched for a faint one
-            if self._left_over(x, best, faint or self._gradient, share)[1]:
+            if self._left_over(x, best, faint or problem.objective.gradient, share)[1]:
                 weights, balanced = weights if faint else best, True
             elif not outcome.proved:
                 reason = "no multipliers are seen to balance the gradient; f may be too level here"
@@ -206,19 +203,21 @@ class Audit:
 
     def _has_multipliers(self, x: Array) -> bool:
         """Whether Lagrange's theorem promises them to a minimum at x."""
-        return bool(np.isfinite(self._gradient(x)).all()) and self._limits.are_independent(x)
+        return bool(
+            np.isfinite(self.problem.objective.gradient(x)).all()
+        ) and self._constraints.are_independent(x)
 
     def _is_regular(self, x: Array, weights: Array) -> bool:
         """Whether the constraints pull the same wherever they are met as well as at x.
 
         At x^2 <= 0 they do not: the nearer x is to 0, the larger the multiplier that it needs.
         """
-        values, slopes = self._limits.evaluate(x)
+        values, jacobian = self._constraints.evaluate(x)
         used, size = weights != 0, self.problem.size(x)
         doubt = np.sign(weights) * (np.abs(values) + EPSILON * np.array(self._sizes(x)))
-        if not used.any() or not np.isfinite([*doubt[used], *slopes[used].ravel()]).all():
+        if not used.any() or not np.isfinite([*doubt[used], *jacobian[used].ravel()]).all():
             return not used.any()
-        step = size * np.linalg.lstsq(slopes[used] * size, doubt[used], rcond=0)[0]
+        step = size * np.linalg.lstsq(jacobian[used] * size, doubt[used], rcond=0)[0]
         pull = self._pull(x, weights)
         change = self._pull(self.problem.clip(x + _AMPLIFIED * step), weights) - pull
         return not (np.abs(change) * size).max() > (np.abs(pull) * size).max()
@@ -232,8 +231,12 @@ class Audit:
         level = problem.objective.value(x)
         level -= max(16 * problem.objective.noise(x), 1e-12 * abs(level))
         for radius in _RADII:
-            y = self._limits.restored(problem.clip(x + radius * size * (way / np.abs(way).max())))
-            as_feasible = self._limits.violation(y) <= max(self._limits.violation(x), 4 * EPSILON)
+            y = self._constraints.restored(
+                problem.clip(x + radius * size * (way / np.abs(way).max()))
+            )
+            as_feasible = self._constraints.violation(y) <= max(
+                self._constraints.violation(x), 4 * EPSILON
+            )
             moved = problem.distance(x, y - x) > BALANCED * radius  # and not just back to x
             if moved and as_feasible and problem.objective.value(y) < level and not self.missed(y):
                 return y

@@ -52,8 +52,8 @@ class Automatic:
         seed: int | None,
     ) -> None:
         self.formula, self.audit, self.seed = formula, audit, seed
-        self.problem, self.constraints = audit.problem, audit.constraints
-        self.prover = Prover(formula, self.problem, self.constraints)
+        self.problem, self.relations = audit.problem, audit.relations
+        self.prover = Prover(formula, self.problem, self.relations)
 
     def local(self, x: Array) -> Search:
         """The search from x. Its end is audited, so that no false claim outranks a true one."""
@@ -61,9 +61,9 @@ class Automatic:
 
     def _local(self, x: Array) -> Search:
         problem, small = replace(self.problem, unit=unit_for(x)), len(x) <= DENSE
-        if self.constraints:
+        if self.relations:
             spare = islice(random_points(problem.low, problem.high, self.seed), 8 * small)
-            return (yield from constrained(problem, self.constraints, x, spare))
+            return (yield from constrained(problem, self.relations, x, spare))
         squares = small and problem.objective.linearize is not None
         outcome = yield from settle(problem, x, squares)
         if squares and outcome.status is not Status.CONVERGED:

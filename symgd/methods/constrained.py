@@ -16,7 +16,7 @@ from symgd.arithmetic.floats import Array
 from symgd.graph.nodes import ZERO
 from symgd.methods.curvature import survey
 from symgd.methods.descent import descend
-from symgd.methods.feasibility import FEASIBLE, TOUCHING, Lagrangian, Limits
+from symgd.methods.feasibility import FEASIBLE, TOUCHING, Constraints, Lagrangian
 from symgd.methods.quadratic import finite
 from symgd.methods.settling import in_bowl, settle, tidy
 from symgd.problem import DENSE, Mask, Outcome, Problem, Search, finish, last
@@ -33,56 +33,56 @@ _UNCONFIRMED = (
 
 
 def constrained(
-    problem: Problem, constraints: Sequence[Constraint], x: Array, spare_starts: Iterable[Array]
+    problem: Problem, relations: Sequence[Constraint], x: Array, spare_starts: Iterable[Array]
 ) -> Search:
     """Go from x to a constrained minimum. The spare starts serve only to find a feasible point."""
-    limits = Limits(problem, constraints)
-    iterates = _slsqp(limits, x)
+    constraints = Constraints(problem, relations)
+    iterates = _slsqp(constraints, x)
     if not iterates:
-        nearer = _by_penalty(limits, x)
-        iterates = _slsqp(limits, nearer)
+        nearer = _by_penalty(constraints, x)
+        iterates = _slsqp(constraints, nearer)
     if not iterates:
-        feasible = _least_violating(limits, [x, nearer, *spare_starts])
-        if limits.violation(feasible) > FEASIBLE:
+        feasible = _least_violating(constraints, [x, nearer, *spare_starts])
+        if constraints.violation(feasible) > FEASIBLE:
             yield feasible
-            return _infeasible(limits, feasible)
-        iterates = _slsqp(limits, feasible) or [feasible]
+            return _infeasible(constraints, feasible)
+        iterates = _slsqp(constraints, feasible) or [feasible]
     yield from iterates
-    outcome = yield from _method_of_multipliers(limits, iterates[-1], x)
+    outcome = yield from _method_of_multipliers(constraints, iterates[-1], x)
     return replace(outcome, method="slsqp" if len(x) <= DENSE else "augmented-lagrangian")
 
 
 def _height(problem: Problem, x: Array) -> float:
     """How much f changes as the variables change by their own size."""
     size, objective = problem.size(x), problem.objective
-    rise, bend = np.abs(objective.slope(x)[1]) @ size, np.abs(objective.hessp(x, size)) @ size
+    rise, bend = np.abs(objective.gradient(x)) @ size, np.abs(objective.hessp(x, size)) @ size
     return float(np.nan_to_num(max(rise, 1e-3 * bend), posinf=0)) or 1.0
 
 
-def _slsqp(limits: Limits, x: Array) -> list[Array]:
+def _slsqp(constraints: Constraints, x: Array) -> list[Array]:
     """SciPy's iterates on the scaled problem, or none if they do not end somewhere feasible."""
     if len(x) > DENSE:
         return []
     from scipy.optimize import Bounds, minimize
 
-    problem = limits.problem
+    problem = constraints.problem
     iterates: list[Array] = []
-    size, height, scales = problem.size(x), _height(problem, x), limits.scales(x)
+    size, height, scales = problem.size(x), _height(problem, x), constraints.scales(x)
 
     def objective(z: Array) -> tuple[float, Array]:
-        value, slope = problem.objective.slope(problem.clip(z * size))
-        return value / height if value < math.inf else 1e30, finite(slope * size / height)
+        value, gradient = problem.objective.value_and_gradient(problem.clip(z * size))
+        return value / height if value < math.inf else 1e30, finite(gradient * size / height)
 
     def group(kind: str, rows: Mask) -> dict[str, object]:
         def room(z: Array) -> Array:
-            return -np.fmin(limits.evaluate(z * size)[0] / scales, 1e10)[rows]
+            return -np.fmin(constraints.evaluate(z * size)[0] / scales, 1e10)[rows]
 
-        def slopes(z: Array) -> Array:
-            return -finite(limits.evaluate(z * size)[1] * size / scales[:, None])[rows]
+        def jacobian(z: Array) -> Array:
+            return -finite(constraints.evaluate(z * size)[1] * size / scales[:, None])[rows]
 
-        return {"type": kind, "fun": room, "jac": slopes}
+        return {"type": kind, "fun": room, "jac": jacobian}
 
-    kinds = {"eq": limits.equal, "ineq": ~limits.equal}
+    kinds = {"eq": constraints.equal, "ineq": ~constraints.equal}
     found = minimize(
         objective,
         x / size,
@@ -94,35 +94,37 @@ def _slsqp(limits: Limits, x: Array) -> list[Array]:
         options={"ftol": 1e-14, "maxiter": 300},
     )
     end = problem.clip(found.x * size)
-    usable = problem.distance(x, end - x) < _RUNAWAY and limits.violation(end) < TOUCHING
+    usable = problem.distance(x, end - x) < _RUNAWAY and constraints.violation(end) < TOUCHING
     if not (usable and math.isfinite(problem.objective.value(end))):
         return []
     on_the_way = takewhile(lambda point: not problem.negligible(end, point - end), iterates)
     return [*(point for point in on_the_way if np.isfinite(point).all()), end]
 
 
-def _by_penalty(limits: Limits, x: Array) -> Array:
+def _by_penalty(constraints: Constraints, x: Array) -> Array:
     """A nearly feasible point that is low in f, for where SLSQP cannot get going."""
-    problem = limits.problem
-    lagrangian, height = Lagrangian(limits, problem.objective.root, x), _height(problem, x)
-    for stiffness in (1e1, 1e3, 1e5):
-        lagrangian.tune(np.zeros(len(limits.equal)), stiffness * height)
+    problem = constraints.problem
+    lagrangian, height = Lagrangian(constraints, problem.objective.root, x), _height(problem, x)
+    for weight in (1e1, 1e3, 1e5):
+        lagrangian.tune(np.zeros(len(constraints.equal)), weight * height)
         y = last(islice(descend(lagrangian.problem, x), 2000), x)
         x = y if problem.distance(x, y - x) < _RUNAWAY else x
     return x
 
 
-def _least_violating(limits: Limits, starts: Sequence[Array]) -> Array:
-    penalty, ends = Lagrangian(limits, ZERO, starts[0]).problem, []
+def _least_violating(constraints: Constraints, starts: Sequence[Array]) -> Array:
+    penalty, ends = Lagrangian(constraints, ZERO, starts[0]).problem, []
     for start in starts:
         ends.append(x := finish(settle(penalty, start)).x)
-        if limits.violation(x) <= FEASIBLE and math.isfinite(limits.problem.objective.value(x)):
+        if constraints.violation(x) <= FEASIBLE and math.isfinite(
+            constraints.problem.objective.value(x)
+        ):
             return x
     return min(ends, key=lambda x: np.nan_to_num(penalty.objective.value(x), nan=np.inf))
 
 
-def _infeasible(limits: Limits, x: Array) -> Outcome:
-    rows = zip(limits.constraints, limits.misses(x), limits.scales(x), strict=True)
+def _infeasible(constraints: Constraints, x: Array) -> Outcome:
+    rows = zip(constraints.relations, constraints.misses(x), constraints.scales(x), strict=True)
     broken = [f"{c.text} by {miss:.3g}" for c, miss, scale in rows if miss > FEASIBLE * scale]
     message = (
         f"no start led to a feasible point; the nearest misses {show_list(broken)}; "
@@ -131,48 +133,48 @@ def _infeasible(limits: Limits, x: Array) -> Outcome:
     return Outcome(x, Status.INFEASIBLE, message, "feasibility search")
 
 
-def _method_of_multipliers(limits: Limits, x: Array, start: Array) -> Search:
+def _method_of_multipliers(constraints: Constraints, x: Array, start: Array) -> Search:
     """It has nothing to do, but give the verdict, if x is already the answer."""
-    problem, value = limits.problem, limits.problem.objective.value
-    lagrangian, height = Lagrangian(limits, problem.objective.root, x), _height(problem, x)
-    multipliers = limits.multipliers(x, problem.objective.slope(x)[1])
-    stiffness, error, runaways = 100 * height, math.inf, 0
-    fallback = limits.restored(x)
+    problem, value = constraints.problem, constraints.problem.objective.value
+    lagrangian, height = Lagrangian(constraints, problem.objective.root, x), _height(problem, x)
+    multipliers = constraints.multipliers(x, problem.objective.gradient(x))
+    weight, error, runaways = 100 * height, math.inf, 0
+    fallback = constraints.restored(x)
     for _ in range(40):
-        lagrangian.tune(multipliers, stiffness)
+        lagrangian.tune(multipliers, weight)
         outcome = finish(settle(lagrangian.problem, x))
         y = outcome.x
         if outcome.status in (Status.UNBOUNDED, Status.NOT_ATTAINED):
             # A soft penalty can be outrun. A way that stays open as it stiffens is feasible.
-            runaways, stiffness = runaways + 1, 100 * stiffness
-            if runaways > 2 and limits.violation(y) < 1e-4:
-                return replace(outcome, x=y if limits.violation(y) < FEASIBLE else fallback)
+            runaways, weight = runaways + 1, 100 * weight
+            if runaways > 2 and constraints.violation(y) < 1e-4:
+                return replace(outcome, x=y if constraints.violation(y) < FEASIBLE else fallback)
             continue
         before, (multipliers, error) = error, lagrangian.update(y)
         if not problem.negligible(x, y - x):
             yield y
-        agreed = error < _AGREED and problem.distance(y, limits.correction(y)) < 1e-8
+        agreed = error < _AGREED and problem.distance(y, constraints.correction(y)) < 1e-8
         if agreed and outcome.status is Status.CONVERGED:
             # Far out, probes cannot tell a minimum from the tail of a valley with no end.
             far = problem.distance(start, y - start) > 1e6
             if far and not in_bowl(lagrangian.problem, survey(lagrangian.problem, y)):
                 return Outcome(y, Status.STALLED, _RAN_OFF)
-            return _solved(limits, y, multipliers)
-        restored = limits.restored(y)
-        if limits.violation(restored) < 1e-15 and value(restored) < value(fallback):
+            return _solved(constraints, y, multipliers)
+        restored = constraints.restored(y)
+        if constraints.violation(restored) < 1e-15 and value(restored) < value(fallback):
             fallback = restored
         if error > max(0.1 * before, _AGREED):
-            stiffness = min(10 * stiffness, 1e13 * height)
+            weight = min(10 * weight, 1e13 * height)
         x = y
     return Outcome(fallback, Status.STALLED, _UNCONFIRMED)
 
 
-def _solved(limits: Limits, x: Array, multipliers: Array) -> Outcome:
-    problem = limits.problem
-    x = tidy(problem, limits.restored(x), limits.violation)
+def _solved(constraints: Constraints, x: Array, multipliers: Array) -> Outcome:
+    problem = constraints.problem
+    x = tidy(problem, constraints.restored(x), constraints.violation)
     message = problem.say(
-        "a local minimum: the constraints hold to {miss:.2g}, their multipliers balance the slope, "
-        "and no feasible way down was found",
-        miss=limits.misses(x).max(),
+        "a local minimum: the constraints hold to {miss:.2g}, their multipliers balance the "
+        "gradient, and no feasible way down was found",
+        miss=constraints.misses(x).max(),
     )
     return Outcome(x, Status.CONVERGED, message, multipliers=multipliers)

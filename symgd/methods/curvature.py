@@ -22,7 +22,7 @@ class Shape:
 
     x: Array
     value: float
-    slope: Array
+    gradient: Array
     held: Any
     stiffness: Array  # about the second derivative in each variable
     step: Array  # to the bottom of the model, with each curvature taken as upward
@@ -30,30 +30,30 @@ class Shape:
     axes: list[Array] = field(default_factory=list)  # flattest first
     flat: int = 0  # how many of them are flat, or curve down
     probe: Array | None = (
-        None  # a step that tests every axis, and the change of slope it should make
+        None  # a step that tests every axis, and the change of gradient it should make
     )
     response: Array | None = None
-    gauge: Any = None  # puts a change of slope on a scale where `response` is about 1
+    gauge: Any = None  # puts a change of gradient on a scale where `response` is about 1
 
 
 def survey(problem: Problem, x: Array) -> Shape:
     return _by_hessian(problem, x) if len(x) <= DENSE else _by_products(problem, x)
 
 
-def _firmly_held(problem: Problem, x: Array, slope: Array, stiffness: Array) -> Any:
-    """Held against a bound by more slope than a tiny move could undo."""
+def _firmly_held(problem: Problem, x: Array, gradient: Array, stiffness: Array) -> Any:
+    """Held against a bound by more gradient than a tiny move could undo."""
     if not problem.bounded:
         return np.zeros(len(x), bool)
-    firm = np.abs(slope) > 1e-9 * stiffness * problem.size(x)
-    return problem.held(x, np.where(firm, slope, 0.0))
+    firm = np.abs(gradient) > 1e-9 * stiffness * problem.size(x)
+    return problem.held(x, np.where(firm, gradient, 0.0))
 
 
 def _by_hessian(problem: Problem, x: Array) -> Shape:
     near, size = expand(problem, x), problem.size(x)
     stiffness = np.abs(near.matrix.diagonal())
-    held = _firmly_held(problem, x, near.slope, stiffness)
+    held = _firmly_held(problem, x, near.gradient, stiffness)
     shape = Shape(
-        x, problem.objective.value(x), near.slope, held, stiffness, np.zeros(len(x)), True
+        x, problem.objective.value(x), near.gradient, held, stiffness, np.zeros(len(x)), True
     )
     if held.all():
         return shape
@@ -86,10 +86,10 @@ def stiffness_by_products(problem: Problem, x: Array) -> Array:
     return finite(np.abs(stiffness))
 
 
-def natural_weights(problem: Problem, x: Array, slope: Array, stiffness: Array) -> Array:
+def natural_weights(problem: Problem, x: Array, gradient: Array, stiffness: Array) -> Array:
     """For each variable, about 1 over its curvature."""
     size = problem.size(x)
-    stiffness = np.maximum(stiffness, np.abs(finite(slope)) / size)
+    stiffness = np.maximum(stiffness, np.abs(finite(gradient)) / size)
     weights: Array = 1 / np.where(stiffness > 1e-300, stiffness, stiffness.max() or 1.0)
     return weights
 
@@ -99,11 +99,12 @@ def _signs(count: int) -> Array:
 
 
 def _by_products(problem: Problem, x: Array) -> Shape:
-    (value, slope), stiffness = problem.objective.slope(x), stiffness_by_products(problem, x)
-    held = _firmly_held(problem, x, slope, stiffness)
-    weights = natural_weights(problem, x, slope, stiffness) * ~held
-    step, step_solved, down = _solve(problem, x, -finite(slope), weights, 1e-3)
-    shape = Shape(x, value, slope, held, stiffness, step, axes=down, flat=len(down))
+    value, gradient = problem.objective.value_and_gradient(x)
+    stiffness = stiffness_by_products(problem, x)
+    held = _firmly_held(problem, x, gradient, stiffness)
+    weights = natural_weights(problem, x, gradient, stiffness) * ~held
+    step, step_solved, down = _solve(problem, x, -finite(gradient), weights, 1e-3)
+    shape = Shape(x, value, gradient, held, stiffness, step, axes=down, flat=len(down))
     if down or not problem.negligible(x, step):
         return shape
     # A random right side has some part along every axis, so solving for it meets any that is flat.
@@ -154,13 +155,13 @@ def is_bowl(problem: Problem, shape: Shape) -> bool:
     x, lowest = shape.x, shape.value - 1e-12 * abs(shape.value)
     if shape.probe is not None and shape.response is not None:
         for way in (1, -1):
-            value, slope = problem.objective.slope(x + way * shape.probe)
-            change = np.where(shape.held, 0.0, slope - shape.slope - way * shape.response)
+            value, gradient = problem.objective.value_and_gradient(x + way * shape.probe)
+            change = np.where(shape.held, 0.0, gradient - shape.gradient - way * shape.response)
             if not (value >= lowest and shape.gauge(change) < 0.25):
                 return False
     pressed = shape.held & (problem.low < problem.high)
     if pressed.any():
-        inward = np.sign(shape.slope) * pressed * problem.size(x)
-        value, slope = problem.objective.slope(problem.clip(x + 1e-11 * inward))
-        return value >= lowest and bool((slope * shape.slope > 0)[pressed].all())
+        inward = np.sign(shape.gradient) * pressed * problem.size(x)
+        value, gradient = problem.objective.value_and_gradient(problem.clip(x + 1e-11 * inward))
+        return value >= lowest and bool((gradient * shape.gradient > 0)[pressed].all())
     return True

@@ -48,7 +48,7 @@ def _until_still(problem: Problem, x: Array) -> Iterator[Array]:
             before = x
         if taken < patience:
             return
-        slope, stiffness = problem.objective.slope(x)[1], stiffness_by_products(problem, x)
-        scale, patience = np.sqrt(natural_weights(problem, x, slope, stiffness)), 4 * patience
+        gradient, stiffness = problem.objective.gradient(x), stiffness_by_products(problem, x)
+        scale, patience = np.sqrt(natural_weights(problem, x, gradient, stiffness)), 4 * patience
         # Scales within a hundredfold of each other are not worth a guess that may go stale.
         scale = scale if scale.max() > 100 * scale.min() else None

@@ -157,19 +157,20 @@ def conclude(problem: Problem, run: Run, x: Array, stuck: bool = False) -> Outco
     if outcome.status is not Status.STEP_LIMIT:
         return outcome
 
-    slope, steps = outcome.message, f"{run.count:,} step{'s' * (run.count != 1)}"
+    verdict, steps = outcome.message, f"{run.count:,} step{'s' * (run.count != 1)}"
     if run.interrupted:
-        return replace(outcome, message=f"the callback ended the run; {slope}")
+        return replace(outcome, message=f"the callback ended the run; {verdict}")
     if _climbing(problem, run):
         message = problem.say("f rose at each of the last {n} steps", n=len(run.recent) - 1)
         return Outcome(x, Status.DIVERGED, message)
     if run.exact and not stuck:
-        return replace(outcome, message=f"took the {steps} asked for; {slope}")
+        return replace(outcome, message=f"took the {steps} asked for; {verdict}")
     if ahead := endless(problem, x):
         return ahead
     if stuck:
-        return Outcome(x, Status.STALLED, f"the steps have died out, but {slope}; try method auto")
-    message = f"stopped after {steps}; {slope}; raise max_steps, or try another method"
+        message = f"the steps have died out, but {verdict}; try method auto"
+        return Outcome(x, Status.STALLED, message)
+    message = f"stopped after {steps}; {verdict}; raise max_steps, or try another method"
     return replace(outcome, message=message)
 
 

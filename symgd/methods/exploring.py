@@ -85,7 +85,7 @@ class Explorer:
         loosest = by_stiffness[: _MOST_LINES if n <= DENSE else 2]
         flat = shape.axes[: max(1, min(shape.flat, _MOST_LINES))]
         lines = [np.where(np.arange(n) == k, size, 0.0) for k in loosest]
-        lines += [shape.step, *flat, -shape.slope * size**2]
+        lines += [shape.step, *flat, -shape.gradient * size**2]
         if shape.flat > 1 or not self.prober.smooth or n > DENSE:
             # Between flat axes the value may fall where it does along none: x*y*z at the origin.
             random = np.random.default_rng(0)

@@ -16,16 +16,16 @@ from symgd.result import Constraint
 FEASIBLE = 1e-9
 TOUCHING = 1e-6
 _INDEPENDENT = 1e-3  # the least angle between gradients; a cusp is approached far more closely
-_STIFFNESS = symbol("#stiffness")
+_WEIGHT = symbol("#penalty")
 
 
-class Limits:
+class Constraints:
     """The constraints of a problem. `evaluate` gives their excesses, and gradients as rows."""
 
-    def __init__(self, problem: Problem, constraints: Sequence[Constraint]) -> None:
-        self.problem, self.constraints = problem, constraints
-        self.equal = np.array([c.equality for c in constraints])
-        self.evaluate = problem.objective.jacobian([c.excess for c in constraints])
+    def __init__(self, problem: Problem, relations: Sequence[Constraint]) -> None:
+        self.problem, self.relations = problem, relations
+        self.equal = np.array([c.equality for c in relations])
+        self.evaluate = problem.objective.jacobian([c.excess for c in relations])
 
     def scales(self, x: Array) -> Array:
         """How much each constraint changes as the variables change by their own size."""
@@ -33,8 +33,8 @@ class Limits:
         def usable(sizes: Array) -> Mask:
             return (sizes > 0) & (sizes < np.inf)
 
-        values, slopes = self.evaluate(x)
-        sizes = np.abs(slopes) @ self.problem.size(x)
+        values, jacobian = self.evaluate(x)
+        sizes = np.abs(jacobian) @ self.problem.size(x)
         return np.where(usable(sizes), sizes, np.where(usable(np.abs(values)), np.abs(values), 1.0))
 
     def misses(self, x: Array) -> Array:
@@ -50,10 +50,10 @@ class Limits:
 
     def correction(self, x: Array) -> Array:
         """The shortest step that, to first order, meets the constraints that x touches."""
-        (values, slopes), scales = self.evaluate(x), self.scales(x)
+        (values, jacobian), scales = self.evaluate(x), self.scales(x)
         size = self.problem.size(x) * self._off_bounds(x)
         rows = self.touching(x, FEASIBLE)
-        matrix = finite(slopes * size / scales[:, None])[rows]
+        matrix = finite(jacobian * size / scales[:, None])[rows]
         return size * np.linalg.lstsq(matrix, -finite(values / scales)[rows])[0]
 
     def restored(self, x: Array) -> Array:
@@ -104,28 +104,28 @@ class Limits:
 class Lagrangian:
     """`base` plus the augmented Lagrangian's penalty, as a problem with bounds only."""
 
-    def __init__(self, limits: Limits, base: Node, x: Array) -> None:
-        self._limits, self._scales = limits, limits.scales(x)
+    def __init__(self, constraints: Constraints, base: Node, x: Array) -> None:
+        self._constraints, self._scales = constraints, constraints.scales(x)
         self._shifts = [symbol(f"#shift{k}") for k in range(len(self._scales))]
         penalty = ZERO
         for constraint, shift, scale in zip(
-            limits.constraints, self._shifts, self._scales.tolist(), strict=True
+            constraints.relations, self._shifts, self._scales.tolist(), strict=True
         ):
             pushed = constraint.excess / scale + shift
             penalty += pushed**2 if constraint.equality else EXCESS_SQUARED(pushed)
-        knobs = dict.fromkeys(self._shifts, 0.0) | {_STIFFNESS: 1.0}
-        objective = limits.problem.objective.like(base + _STIFFNESS * penalty / 2, knobs)
-        self.problem = replace(limits.problem, objective=objective)
+        parameters = dict.fromkeys(self._shifts, 0.0) | {_WEIGHT: 1.0}
+        objective = constraints.problem.objective.like(base + _WEIGHT * penalty / 2, parameters)
+        self.problem = replace(constraints.problem, objective=objective)
 
-    def tune(self, multipliers: Array, stiffness: float) -> None:
-        self._multipliers, self._stiffness = multipliers, stiffness
-        shifts = (multipliers * self._scales / stiffness).tolist()
-        self.problem.objective.knobs.update(zip(self._shifts, shifts, strict=True))
-        self.problem.objective.knobs[_STIFFNESS] = stiffness
+    def tune(self, multipliers: Array, weight: float) -> None:
+        self._multipliers, self._weight = multipliers, weight
+        shifts = (multipliers * self._scales / weight).tolist()
+        self.problem.objective.parameters.update(zip(self._shifts, shifts, strict=True))
+        self.problem.objective.parameters[_WEIGHT] = weight
 
     def update(self, x: Array) -> tuple[Array, float]:
         """The multipliers that its minimum x implies, and how far x is from agreeing with them."""
-        push = self._stiffness / self._scales
-        pushed = self._multipliers + push * self._limits.evaluate(x)[0] / self._scales
-        updated = np.where(self._limits.equal, pushed, np.maximum(pushed, 0))
+        push = self._weight / self._scales
+        pushed = self._multipliers + push * self._constraints.evaluate(x)[0] / self._scales
+        updated = np.where(self._constraints.equal, pushed, np.maximum(pushed, 0))
         return updated, float(np.abs((updated - self._multipliers) / push).max())

@@ -16,17 +16,17 @@ def judge(problem: Problem, x: Array) -> Outcome:
 
     A point that is still on a slope gets `step_limit`, for the caller to explain.
     """
-    value, slope = problem.objective.slope(x)
-    step = -100 * np.sign(slope) * problem.allowance(x)
-    # Beside a maximum f is lower too, but by more than the slope accounts for.
-    if _lower_at(problem, x, value, step, most=-2 * float(slope @ step)):
-        return _on_slope(problem, x, slope)  # seen without building the Hessian
+    value, gradient = problem.objective.value_and_gradient(x)
+    step = -100 * np.sign(gradient) * problem.allowance(x)
+    # Beside a maximum f is lower too, but by more than the gradient accounts for.
+    if _lower_at(problem, x, value, step, most=-2 * float(gradient @ step)):
+        return _on_slope(problem, x, gradient)  # seen without building the Hessian
     shape = survey(problem, x)
     if outcome := in_bowl(problem, shape):
         return outcome
     level = problem.negligible(x, shape.step)
     if not level and any(_lower_at(problem, x, value, k * shape.step) for k in (1, 0.1)):
-        return _on_slope(problem, x, slope, shape)
+        return _on_slope(problem, x, gradient, shape)
 
     end = _solver_from(problem, shape)
     if end.status is Status.CONVERGED and not _is_better(problem, shape, end.x, beyond_noise=True):
@@ -36,14 +36,14 @@ def judge(problem: Problem, x: Array) -> Outcome:
     leads_away = end.status in _ENDLESS or (far and _is_better(problem, shape, end.x))
     if level and leads_away and not shape.held.all():
         message = problem.say(
-            "the slope is zero, but this is no minimum: f is lower {where}; "
+            "the gradient is zero, but this is no minimum: f is lower {where}; "
             "start a little to one side, or use method auto",
             where=f"at {problem.layout.show(end.x, 4)}" if far else "farther on",
         )
         return Outcome(x, Status.STATIONARY, message)
     if end.status in (*_ENDLESS, Status.STALLED):
         return Outcome(x, end.status, end.message)
-    return _on_slope(problem, x, slope, shape)
+    return _on_slope(problem, x, gradient, shape)
 
 
 def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = False) -> bool:
@@ -51,7 +51,7 @@ def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = Fa
     fall = shape.value - problem.objective.value(y)
     if problem.negligible(shape.x, y - shape.x):
         reach = 1000 * problem.allowance(shape.x)
-        smoothly = (np.abs(shape.slope) + shape.stiffness * reach) @ reach
+        smoothly = (np.abs(shape.gradient) + shape.stiffness * reach) @ reach
         return bool(fall > smoothly + 1e-9 * abs(shape.value))
     if not beyond_noise:
         return fall > 0
@@ -79,8 +79,8 @@ def _solver_from(problem: Problem, shape: Shape) -> Outcome:
         return outcome
 
 
-def _on_slope(problem: Problem, x: Array, slope: Array, shape: Shape | None = None) -> Outcome:
-    message = f"the slope there is {np.abs(slope).max():.3g}"
+def _on_slope(problem: Problem, x: Array, gradient: Array, shape: Shape | None = None) -> Outcome:
+    message = f"the gradient there is {np.abs(gradient).max():.3g}"
     if shape and shape.convex and shape.step.any():
         remaining = np.abs(problem.clip(x + shape.step) - x).max()
         message += f", and a Newton step would still move {remaining:.2g}"

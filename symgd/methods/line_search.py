@@ -16,28 +16,30 @@ class Sample:
 
     x: Array
     value: float
-    slope: Array
+    gradient: Array
 
 
 def sample(problem: Problem, x: Array) -> Sample:
-    value, slope = problem.objective.slope(x)
+    value, gradient = problem.objective.value_and_gradient(x)
     if problem.bounded:
-        slope = np.where(problem.held(x, slope), 0.0, slope)
-    return Sample(x, value, slope)
+        gradient = np.where(problem.held(x, gradient), 0.0, gradient)
+    return Sample(x, value, gradient)
 
 
 def line_search(
     problem: Problem, start: Sample, direction: Array, length: float, slack: float
 ) -> tuple[Sample, float]:
     """The first dip along a ray, to where the slope has shrunk by `slack`, and how far it is."""
-    first_rate = float(start.slope @ direction)
+    first_rate = float(start.gradient @ direction)
     best, low, low_rate = start, 0.0, first_rate
     high, high_rate = math.inf, math.nan
     blur = 1e-13 * abs(start.value)
     for turn in range(200 if first_rate < 0 else 0):
         straight = start.x + (direction if length == 1 else length * direction)
         at = sample(problem, problem.clip(straight))
-        rate = float(at.slope @ (direction * (at.x == straight) if problem.bounded else direction))
+        rate = float(
+            at.gradient @ (direction * (at.x == straight) if problem.bounded else direction)
+        )
         ceiling = min(start.value, best.value) if rate < 0 else start.value
         lower = at.value <= ceiling + blur and math.isfinite(rate)
         if lower and (abs(rate) <= -slack * first_rate or at.value == -math.inf):
@@ -67,17 +69,17 @@ def descend_along(
 ) -> Iterator[Array]:
     """Search along `choose(before, now)` at each step. A `scaled` direction is a whole step."""
     now, before, gain, idle = sample(problem, x), None, 0.0, 0
-    while np.isfinite(now.slope).all():
-        direction = -now.slope if before is None else choose(before, now)
+    while np.isfinite(now.gradient).all():
+        direction = -now.gradient if before is None else choose(before, now)
         if problem.bounded:
-            pressed = (now.slope == 0) & ((now.x <= problem.low) | (now.x >= problem.high))
+            pressed = (now.gradient == 0) & ((now.x <= problem.low) | (now.x >= problem.high))
             direction = np.where(pressed | problem.held(now.x, -direction), 0.0, direction)
-        rate = float(now.slope @ direction)
+        rate = float(now.gradient @ direction)
         if before is None or not -math.inf < rate < 0:
-            if not now.slope.any():
+            if not now.gradient.any():
                 return
-            direction = -now.slope / np.abs(now.slope).max()
-            length, rate = 0.1 / problem.distance(now.x, direction), float(now.slope @ direction)
+            direction = -now.gradient / np.abs(now.gradient).max()
+            length, rate = 0.1 / problem.distance(now.x, direction), float(now.gradient @ direction)
         else:
             length = 1.0 if scaled else min(gain / rate, 1 / problem.distance(now.x, direction))
         after, length = line_search(problem, now, direction, length, slack)
@@ -92,7 +94,7 @@ def descend_along(
 
 def steepest(problem: Problem, x: Array, slack: float = 0.0) -> Iterator[Array]:
     """Steepest descent, by default with an exact line search."""
-    return descend_along(problem, x, slack, lambda before, now: -now.slope)
+    return descend_along(problem, x, slack, lambda before, now: -now.gradient)
 
 
 def conjugate_gradients(problem: Problem, x: Array) -> Iterator[Array]:
@@ -101,8 +103,10 @@ def conjugate_gradients(problem: Problem, x: Array) -> Iterator[Array]:
 
     def choose(before: Sample, now: Sample) -> Array:
         nonlocal direction
-        previous = -before.slope if direction is None else direction
-        direction = (now.slope @ now.slope) / (before.slope @ before.slope) * previous - now.slope
+        previous = -before.gradient if direction is None else direction
+        direction = (now.gradient @ now.gradient) / (
+            before.gradient @ before.gradient
+        ) * previous - now.gradient
         return direction
 
     return descend_along(problem, x, 0.0, choose)
@@ -112,10 +116,10 @@ def newton(problem: Problem, x: Array, rate: Callable[[int], float]) -> Iterator
     """Newton's method with no safeguard. It ends where the Hessian is singular."""
     step_number = 1
     while True:
-        _, slope, hessian = problem.objective.curvature(x)
-        free, step = ~problem.held(x, slope), np.zeros(len(x))
+        _, gradient, hessian = problem.objective.curvature(x)
+        free, step = ~problem.held(x, gradient), np.zeros(len(x))
         try:
-            step[free] = np.linalg.solve(hessian[free][:, free], slope[free])
+            step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
         except np.linalg.LinAlgError:
             return
         x, before = problem.clip(x - rate(step_number) * step), x

@@ -57,14 +57,14 @@ class Prober:
         """Parts of the flat graph in mpmath, unless that would be slow."""
         flat = self.problem.objective.flat
         assert flat
-        tape = Tape([*flat.inputs, *flat.knobs], outputs)
+        tape = Tape([*flat.inputs, *flat.parameters], outputs)
         if len(tape.steps) > _PRECISE_STEPS / 10:
             return None
         evaluate = precisely(tape)
 
         def at(x: Array) -> list[Any]:
             self._steps_left -= len(tape.steps) + 30  # a call has its own cost
-            return evaluate([*x.tolist(), *flat.knobs.values()])
+            return evaluate([*x.tolist(), *flat.parameters.values()])
 
         return at
 
@@ -212,7 +212,7 @@ def grain(shape: Shape, x: Array, accuracy: float) -> float:
     size = np.abs(x)
     return float(
         shape.stiffness @ (accuracy * size) ** 2
-        + EPSILON * np.abs(shape.slope * ~shape.held) @ size
+        + EPSILON * np.abs(shape.gradient * ~shape.held) @ size
     )
 
 

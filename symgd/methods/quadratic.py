@@ -54,7 +54,7 @@ class Model:
 class Expansion:
     """The function near a point: by its Hessian or, for a sum of squares, by its Jacobian."""
 
-    slope: Array
+    gradient: Array
     matrix: Array
     residuals: Array | None = None
 
@@ -63,19 +63,21 @@ class Expansion:
         if self.residuals is not None:
             scale = np.hypot.reduce(self.matrix, axis=0, initial=0) * 2**0.5
         else:
-            scale = np.sqrt(np.maximum(np.abs(self.matrix.diagonal()), np.abs(self.slope) / size))
+            scale = np.sqrt(
+                np.maximum(np.abs(self.matrix.diagonal()), np.abs(self.gradient) / size)
+            )
         if not scale.all():
             scale = np.where(scale > 0, scale, ((scale * size).max() or 1.0) / size)
         return np.asarray(scale)
 
     def model(self, scale: Array, free: Any = None) -> Model:
-        matrix, slope = self.matrix / scale, self.slope / scale
+        matrix, gradient = self.matrix / scale, self.gradient / scale
         if free is not None:
-            matrix, slope = matrix[:, free], slope[free]
+            matrix, gradient = matrix[:, free], gradient[free]
         if self.residuals is None:
             matrix = matrix / scale[:, None] if free is None else matrix[free] / scale[free, None]
             curvatures, axes = np.linalg.eigh(finite(matrix))
-            return Model(curvatures, axes, slope @ axes)
+            return Model(curvatures, axes, gradient @ axes)
         left, sizes, right = np.linalg.svd(finite(matrix), full_matrices=False)
         sizes[sizes < 1e-14 * sizes[0]] = 0
         slopes = 2 * sizes * (self.residuals @ left)
@@ -84,7 +86,7 @@ class Expansion:
     def gain(self, step: Array) -> float:
         bent = self.matrix @ step
         bend = step @ bent / 2 if self.residuals is None else bent @ bent
-        return -float(self.slope @ step + bend)
+        return -float(self.gradient @ step + bend)
 
 
 def expand(problem: Problem, x: Array, squares: bool = False) -> Expansion:
@@ -93,8 +95,8 @@ def expand(problem: Problem, x: Array, squares: bool = False) -> Expansion:
         residuals, jacobian = problem.objective.linearize(x)
         if math.isfinite(jacobian.sum() + residuals.sum()):
             return Expansion(finite(2 * (residuals @ jacobian)), jacobian, residuals)
-    _, slope, hessian = problem.objective.curvature(x)
-    return Expansion(finite(slope), finite(hessian))
+    _, gradient, hessian = problem.objective.curvature(x)
+    return Expansion(finite(gradient), finite(hessian))
 
 
 def finite(values: Array) -> Array:

@@ -32,7 +32,9 @@ def in_bowl(problem: Problem, shape: Shape) -> Outcome | None:
     if not (problem.negligible(shape.x, shape.step) and is_bowl(problem, shape)):
         return None
     if shape.held.all():
-        message = problem.say("a local minimum: the slope holds every variable against its bound")
+        message = problem.say(
+            "a local minimum: the gradient holds every variable against its bound"
+        )
     else:
         message = problem.say(
             "a local minimum: f curves up in every {free}direction; the step left is {step:.2g}",

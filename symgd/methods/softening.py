@@ -163,7 +163,9 @@ class Softening:
         objective = self._problem.objective.like(self._root(), {_WIDTH: width, _WALL: 0.0})
         problem, ahead, previous = replace(self._problem, objective=objective), x, None
         while width > 1e-14:
-            objective.knobs.update({_WIDTH: width, _WALL: 10 * self._height * math.sqrt(width)})
+            objective.parameters.update(
+                {_WIDTH: width, _WALL: 10 * self._height * math.sqrt(width)}
+            )
             x = ahead if objective.value(ahead) < objective.value(x) else x
             x = last(islice(descend(problem, x), 100 if len(x) <= DENSE else 2000), x)
             if len(x) > DENSE and width > problem.tol / 20:

@@ -38,7 +38,7 @@ class TrustRegion:
             move, size = np.abs(self.x - before), np.abs(self.x)
             relative = float((move / np.maximum(size, problem.unit)).max())
             if value - self.value <= 16 * EPSILON * abs(value):
-                # Values can no longer tell. Slopes still can, for as long as the steps shrink.
+                # Values can no longer tell. Gradients still can, for as long as the steps shrink.
                 if relative > 0.97 * unseen_move:
                     self.x, self.value = before, value
                     return
@@ -61,7 +61,7 @@ class TrustRegion:
         scale = near.natural_scale(size)
         first = self.scale is None
         self.scale = scale = scale if first else np.maximum(scale, _MEMORY * self.scale)
-        free = ~problem.held(x, near.slope) if problem.bounded else None
+        free = ~problem.held(x, near.gradient) if problem.bounded else None
         if free is not None and not free.any():
             return False
         model = near.model(scale, free)
@@ -123,7 +123,10 @@ class TrustRegion:
         if inside and fall < 0.1 * gain and gain < 1e-9 * abs(self.value):
             blur *= 1e5  # cancellation can be far worse than the last digit
         if max(gain, abs(fall)) <= blur:
-            fall = -float((near.slope + expand(self.problem, trial, self.squares).slope) @ step) / 2
+            fall = (
+                -float((near.gradient + expand(self.problem, trial, self.squares).gradient) @ step)
+                / 2
+            )
             return min(fall / gain, 1.0) if inside else -math.inf
         return fall / gain
 
@@ -157,7 +160,7 @@ class TrustRegion:
             if not blocked.any():
                 break
             if (free == blocked).all():
-                step = -step if model.curvatures[0] < 0 else -near.slope * free / self.scale**2
+                step = -step if model.curvatures[0] < 0 else -near.gradient * free / self.scale**2
                 step *= min(1.0, self.radius / (np.linalg.norm(step * self.scale) or 1.0))
                 break
             free = free & ~blocked

@@ -49,7 +49,7 @@ def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = N
 
 def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
     """The verdict when a step is not finite. That may be the formula's doing, not the rule's."""
-    value, slope = problem.objective.slope(run.x)
+    value, gradient = problem.objective.value_and_gradient(run.x)
     if value <= problem.objective.value(run.start):
         if math.isfinite(value) and (outcome := judge(problem, run.x)).status is Status.CONVERGED:
             return outcome
@@ -60,7 +60,7 @@ def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
     if math.isnan(value):
         message = f"step {run.count} left the domain of f, at {where}; lower lr, or add bounds"
     elif math.isfinite(value) and np.abs(run.x).max() < 1e30:
-        part = "rule's step" if np.isfinite(slope).all() else "slope"
+        part = "rule's step" if np.isfinite(gradient).all() else "gradient"
         message = f"the {part} is not finite at {where}; check the settings, or try another start"
     else:
         advice = _rate_advice(problem, run, rule)

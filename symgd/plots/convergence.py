@@ -16,8 +16,8 @@ def draw_convergence(ax: Axes, paths: Sequence[Path]) -> list[Trail]:
     below = style.panel_below(ax, 0.42)
     arrived = any(path.result.success for path in paths)
     label, heights = gaps([path.fun for path in paths], paths[0].result.maximizing, arrived)
-    slopes = [np.hypot.reduce(p.result.formula.jac(p.x), axis=1, initial=0) for p in paths]
-    trails = _draw_panel(ax, paths, heights) + _draw_panel(below, paths, slopes)
+    norms = [np.hypot.reduce(p.result.formula.jac(p.x), axis=1, initial=0) for p in paths]
+    trails = _draw_panel(ax, paths, heights) + _draw_panel(below, paths, norms)
     ax.set_ylabel(label, fontsize=12)
     style.label_axes(below, "step", r"$\Vert \nabla f \Vert$")
     lengths = [max(int(path.step[-1]), 1) for path in paths]

@@ -78,8 +78,8 @@ class Bounder:
     """Bounds the first of `roots` on parts of a box, where all the others are at most 0."""
 
     def __init__(self, roots: Sequence[Node], inputs: Sequence[Node], low: Array, high: Array):
-        outputs = [*roots, *[slope for root in roots for slope in gradient(root, inputs)]]
-        self.values, self._with_slopes = enclosure(roots, inputs), enclosure(outputs, inputs)
+        outputs = [*roots, *[partial for root in roots for partial in gradient(root, inputs)]]
+        self.values, self._with_gradients = enclosure(roots, inputs), enclosure(outputs, inputs)
         self._low, self._high, self._count = low[:, None], high[:, None], len(roots)
         self._range = np.maximum(self._high - self._low, 1e-280)
         self.batch = int(np.clip(4_000_000 // (len(walk(outputs)) + len(inputs)), 16, 4096))
@@ -93,9 +93,9 @@ class Bounder:
     def inward(self, x: Array) -> Array:
         """A short step that lowers each constraint on which x lies, and keeps x on its faces."""
         column = x[:, None]
-        outputs = self._with_slopes(column, column)
+        outputs = self._with_gradients(column, column)
         values = np.array([value.high[0] for value in outputs[1 : self._count]])
-        normals = np.array([slope.high[0] for slope in outputs[self._count + len(x) :]])
+        normals = np.array([partial.high[0] for partial in outputs[self._count + len(x) :]])
         size = np.minimum(self._range, np.maximum(1, np.abs(column)))
         size *= np.minimum(column - self._low, self._high - column) > 1e-12 * size
         normals = normals.reshape(-1, len(x)) * size.T
@@ -107,16 +107,16 @@ class Bounder:
     def _bound(self, low: Array, high: Array, best: float) -> Boxes:
         # A little beyond each box, so that a kink, jump or edge on its very face is seen.
         margin = EPSILON * np.maximum(np.abs(low), np.abs(high)) + 1e-300
-        outputs = self._with_slopes(
+        outputs = self._with_gradients(
             np.maximum(low - margin, self._low), np.minimum(high + margin, self._high)
         )
         root, *constraints = values = outputs[: self._count]
         keep = (root.low <= best) & maybe_feasible(*values)
-        slopes = _slopes(values, outputs[self._count :])
+        gradients = _gradients(values, outputs[self._count :])
 
         # On a slope, a minimizer lies on the lowest face, and only if that is an outer one.
         free = np.isfinite(feasible_value(*values)) if constraints else True
-        falls, rises = (slopes[0][1] < 0) & free, (slopes[0][0] < 0) & free
+        falls, rises = (gradients[0][1] < 0) & free, (gradients[0][0] < 0) & free
         keep &= ~((rises & (low > self._low)) | (falls & (high < self._high))).any(axis=0)
         low, high = np.where(falls, high, low), np.where(rises, low, high)
 
@@ -124,28 +124,28 @@ class Bounder:
         boxes = self._mean_value(
             low.take(kept, axis=-1),
             high.take(kept, axis=-1),
-            [slope.take(kept, axis=-1) for slope in slopes],
+            [own.take(kept, axis=-1) for own in gradients],
             [((c.high > 0) | (c.state >= MAY_BE_UNDEFINED))[kept] for c in constraints],
         )
         np.maximum(boxes.bound, root.low[kept], out=boxes.bound)
         return boxes.pick((boxes.bound <= best) & (boxes.bound < np.inf))
 
     def _mean_value(
-        self, low: Array, high: Array, slopes: list[Array], binding: list[Any]
+        self, low: Array, high: Array, gradients: list[Array], binding: list[Any]
     ) -> Boxes:
         """Bound f + sum(multiplier * constraint), which is at most f wherever that is feasible.
 
         Unlike f, it is level at a constrained minimum, so its bound closes in quadratically.
         """
         width = high - low
-        multipliers = _multipliers(slopes, binding, width) if binding else []
-        slope = _combined([Interval(s) for s in slopes], [m[None] for m in multipliers])
+        multipliers = _multipliers(gradients, binding, width) if binding else []
+        slope = _combined([Interval(s) for s in gradients], [m[None] for m in multipliers])
         point = _pivot(low, high, slope.reach)
         values = self.values(point, point)
         steps = add(between(low, high), between(-point, -point))
         bound = _least(_combined(values, multipliers), slope, steps)
         steepness = slope.reach.max(axis=0)
-        for value, own, binds in zip(values[1:], slopes[1:], binding, strict=True):
+        for value, own, binds in zip(values[1:], gradients[1:], binding, strict=True):
             bound[_least(value, Interval(own), steps) > 0] = np.inf
             # Without a multiplier to speak for it, a constraint must get its sides cut too.
             steepness = steepness + 0.1 * _share(own.max(axis=0) * width) * np.where(
@@ -164,9 +164,9 @@ def _share(amounts: Array) -> Array:
     return amounts / amounts.max(axis=0)  # type: ignore[no-any-return]
 
 
-def _slopes(values: list[Interval], partials: list[Interval]) -> list[Array]:
+def _gradients(values: list[Interval], partials: list[Interval]) -> list[Array]:
     """The reach of each root's gradient. It is unknown where the root may not be continuous."""
-    size, slopes = len(partials) // len(values), []
+    size, gradients = len(partials) // len(values), []
     for k, value in enumerate(values):
         own = partials[k * size : (k + 1) * size]
         reach = np.stack([partial.reach for partial in own], axis=1)
@@ -175,13 +175,13 @@ def _slopes(values: list[Interval], partials: list[Interval]) -> list[Array]:
         for side, partial in enumerate(own):
             if partial.state is not CONTINUOUS:
                 reach[:, side] = np.where(partial.state == UNDEFINED, np.inf, reach[:, side])
-        slopes.append(reach)
-    return slopes
+        gradients.append(reach)
+    return gradients
 
 
-def _multipliers(slopes: list[Array], binding: list[Any], width: Array) -> list[Array]:
+def _multipliers(gradients: list[Array], binding: list[Any], width: Array) -> list[Array]:
     """The multipliers that best level each box. Any that are not negative give a valid bound."""
-    middles = np.array([(reach[1] - reach[0]) * width for reach in slopes])
+    middles = np.array([(reach[1] - reach[0]) * width for reach in gradients])
     middles[1:] *= np.array(binding)[:, None]
     lengths = np.linalg.norm(middles, axis=1)
     target, *normals = np.nan_to_num(middles / lengths[:, None], posinf=0, neginf=0)

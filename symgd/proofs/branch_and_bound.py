@@ -22,7 +22,7 @@ _MOST_POLISHES = 40
 
 
 @dataclass(frozen=True)
-class Search:
+class Findings:
     """What a search found. `lower_bound` holds whether or not the minimum is `proved`."""
 
     minimizers: list[Array]  # best first, one for each cluster; none if no point was feasible
@@ -45,7 +45,7 @@ def branch_and_bound(
     tol: float = 1e-8,
     max_boxes: int | None = None,
     incumbent: Array | None = None,
-) -> Search:
+) -> Findings:
     """The least value of `root` between `low` and `high`, where no constraint is above 0.
 
     `polish` is a local solver, and `incumbent` a good point. Neither is taken on trust.
@@ -68,7 +68,7 @@ def branch_and_bound(
     with np.errstate(all="ignore"):
         if obstacle := _unsupported(nodes, inputs):
             minimizers, value = _guess(Tape(inputs, roots), low, high, polish, incumbent)
-            return Search(minimizers, value, -math.inf, False, False, 0, obstacle)
+            return Findings(minimizers, value, -math.inf, False, False, 0, obstacle)
         varying, *limits = tighten(roots)
         parts, offset = separate(varying, limits, inputs, most=max(1, int(max_boxes) // 256))
         solver = _SharedSolver(polish, low / 2 + high / 2 if incumbent is None else incumbent)
@@ -127,16 +127,16 @@ def _run(searches: list[BoxSearch], offset: Node, max_boxes: int) -> None:
 
 def _outcome(
     searches: list[BoxSearch], parts: list[Part], offset: Node, tape: Tape, tol: float
-) -> Search:
+) -> Findings:
     boxes = sum(search.boxes for search in searches)
     if any(search.bound == math.inf for search in searches):
-        return Search([], math.inf, math.inf, False, True, boxes, "")
+        return Findings([], math.inf, math.inf, False, True, boxes, "")
     ends = [between(np.array([search.bound]), np.array([search.best])) for search in searches]
     total = reduce(add, ends, constant_interval(offset))
     lower_bound, upper_bound = float(total.low[0]), float(total.high[0])
     obstacle = next((search.obstacle() for search in searches if not search.closed), "")
     if any(search.best == math.inf for search in searches):
-        return Search([], math.inf, lower_bound, False, False, boxes, obstacle)
+        return Findings([], math.inf, lower_bound, False, False, boxes, obstacle)
 
     order = np.argsort([k for part in parts for k in part.places])
     choices = islice(product(*[search.minimizers() for search in searches]), MAX_MINIMIZERS)
@@ -147,7 +147,7 @@ def _outcome(
         obstacle = "the formula overflows"
     elif not obstacle and not upper_bound - lower_bound <= tol * max(1, abs(value)):
         obstacle = "rounding errors in the formula are larger than the tolerance"
-    return Search(minimizers, value, lower_bound + 0.0, not obstacle, False, boxes, obstacle)
+    return Findings(minimizers, value, lower_bound + 0.0, not obstacle, False, boxes, obstacle)
 
 
 def _unsupported(nodes: list[Node], inputs: Sequence[Node]) -> str:

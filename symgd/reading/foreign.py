@@ -78,8 +78,8 @@ def _known_partial(call: Any, k: int) -> Node | None:
     from symgd.reading.expressions import lower
 
     try:
-        slope = sympy.diff(call, _placeholder(k))
-        return None if slope.has(sympy.Derivative, sympy.Sum) else lower(slope)[0]
+        derivative = sympy.diff(call, _placeholder(k))
+        return None if derivative.has(sympy.Derivative, sympy.Sum) else lower(derivative)[0]
     except (ValueError, NotImplementedError):
         return None
 

@@ -48,7 +48,7 @@ class Sweep(Reportable):
         self._status[runs] = answer[1]
 
     def finish(self) -> None:
-        """Do again, alone, the runs that halted on a slope that a single run would have rescued."""
+        """Do again, alone, the runs that halted on a gradient that one run would have rescued."""
         short = (self._nit < self._plan.options.limit) & (self._status == "")
         halted = np.flatnonzero(short & (np.abs(self._x).max(axis=1) < _BLOWN))
         for lanes, _ in self.lanes[:1]:
@@ -150,11 +150,11 @@ class Sweep(Reportable):
             return
         unit = unit_for(plan.starts[plan.places(runs)[0]])
         allowed = allowance(x, unit, plan.options.tol or TOLERANCE)
-        slope, hessian = np.nan_to_num(formula.jac(x)), np.nan_to_num(formula.hess(x))
+        gradient, hessian = np.nan_to_num(formula.jac(x)), np.nan_to_num(formula.hess(x))
         curvatures, axes = np.linalg.eigh(hessian)
-        along = np.einsum("kij,ki->kj", axes, slope) / np.abs(curvatures)
+        along = np.einsum("kij,ki->kj", axes, gradient) / np.abs(curvatures)
         step = np.einsum("kij,kj->ki", axes, np.nan_to_num(along, posinf=0, neginf=0))
-        step = np.where(step.any(axis=1)[:, None], step, np.sign(slope) * 1e3 * allowed)
+        step = np.where(step.any(axis=1)[:, None], step, np.sign(gradient) * 1e3 * allowed)
         sloping, value = np.zeros(len(runs), bool), self.fun.ravel()[runs]
         for share in (1, 0.1, 1e-3):
             trial = (x - share * step).clip(*plan.box)

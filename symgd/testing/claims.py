@@ -64,7 +64,7 @@ class Claim:
     def value(self, x: Array) -> float:
         return float(self.weigh(self.function(x).ravel()))
 
-    def slopes(self, x: Array) -> Array:
+    def gradient(self, x: Array) -> Array:
         return self.weigh(self.derivative(x).reshape(len(self.weights), -1))
 
     def weigh(self, rows: Array) -> Array:
@@ -89,38 +89,42 @@ class Claim:
         with np.errstate(all="ignore"):
             return sum(has_jump(0.9 * ((2 * k + 1) / parts - 1), 0.9 / parts) for k in range(parts))
 
-    def compare(self, x: Array, direction: Array, slopes: Array | None = None) -> Comparison | None:
-        """Test the claim at `x`; None if no difference can be taken. `slopes` saves a call."""
+    def compare(
+        self, x: Array, direction: Array, gradient: Array | None = None
+    ) -> Comparison | None:
+        """Test the claim at `x`; None if no difference can be taken. `gradient` saves a call."""
         with np.errstate(all="ignore"):
-            found = _Trial(self, x, direction, self.slopes(x) if slopes is None else slopes).run()
+            found = _Trial(
+                self, x, direction, self.gradient(x) if gradient is None else gradient
+            ).run()
         return found if found and math.isfinite(found.error + found.measured) else None
 
 
 class _Trial:
     """A claim is called wrong only after each innocent cause of the gap has been allowed for."""
 
-    def __init__(self, claim: Claim, x: Array, direction: Array, slopes: Array) -> None:
+    def __init__(self, claim: Claim, x: Array, direction: Array, gradient: Array) -> None:
         self.claim, self.x, self.direction = claim, x, direction
         self.moving = moving = direction != 0
-        lengths, terms = abs(direction[moving]), slopes[moving] * direction[moving]
+        lengths, terms = abs(direction[moving]), gradient[moving] * direction[moving]
         self.claimed, self.size = float(terms.sum()), math.hypot(*terms.tolist())
         self.epsilon = max(claim.function.epsilon, claim.derivative.epsilon)
         self.slack = 64 * self.epsilon * float(abs(terms).sum()) if np.isfinite(terms).all() else 0
         # Rounding x itself moves the value by about this many epsilons.
-        self.sensitivity = float(np.nansum(abs(slopes * x)[np.isfinite(slopes)]))
+        self.sensitivity = float(np.nansum(abs(gradient * x)[np.isfinite(gradient)]))
         self.typical = float((abs(claim.weights) @ claim.typical)[moving] @ lengths)
         room = np.minimum(x - claim.low, claim.high - x)[moving]
         farthest = np.minimum(0.99 * room, _FARTHEST * np.maximum(abs(x[moving]), 1))
         self.reach = float(np.min(farthest / lengths, initial=1e16))
-        if not self.size:  # a claim of zero is set against the other slopes, or a plain 0.001
+        if not self.size:  # a claim of zero is set against the other partials, or a plain 0.001
             self.size = max(1e-4 * self.sensitivity, 1e-7 * float(lengths.sum()))
 
     def value(self, t: float) -> float:
         return self.claim.value(self.x + t * self.direction)
 
     def slope(self, t: float) -> float:
-        slopes = self.claim.slopes(self.x + t * self.direction)
-        return float(slopes[self.moving] @ self.direction[self.moving])
+        gradient = self.claim.gradient(self.x + t * self.direction)
+        return float(gradient[self.moving] @ self.direction[self.moving])
 
     def beside(self, slope: Slope) -> Comparison:
         error = float(slope.error + self.slack + 1e-300)
@@ -190,8 +194,8 @@ class _Trial:
             excuse += sum(roughness(self.slope, share * found.step) for share in (1, 0.71))
         if tape := self.claim.derivative.tape:
             values = np.array([float(v) for v in precisely(tape, _MORE_DIGITS)(self.x.tolist())])
-            slopes = self.claim.weigh(values.reshape(len(self.claim.weights), -1))
-            lost = abs(slopes[self.moving] @ self.direction[self.moving] - self.claimed)
+            gradient = self.claim.weigh(values.reshape(len(self.claim.weights), -1))
+            lost = abs(gradient[self.moving] @ self.direction[self.moving] - self.claimed)
             return float(excuse + (2 * lost if math.isfinite(lost) else 0))
         shifted = float(np.ptp(beside))
         steps = jump(self.slope, min(self.reach, 0.01), 0.01 * found.gap)

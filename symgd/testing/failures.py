@@ -140,7 +140,7 @@ def _pattern(failure: Failure, points: Sequence[Array], layout: Layout) -> tuple
         return "missing", "yours is 0 everywhere"
     if (abs(claimed + true) <= error).all():
         return "sign", "yours is -1 times the true one"
-    rows = np.array([failure.claim.slopes(found.point) for found in seen])
+    rows = np.array([failure.claim.gradient(found.point) for found in seen])
     matching = (abs(rows - true[:, None]) <= error[:, None]).all(axis=0) & (abs(true) > error).any()
     for k in np.flatnonzero(matching)[:1]:
         return "swapped", f"components swapped, as the true one is yours for {layout.name(int(k))}"

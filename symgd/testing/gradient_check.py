@@ -70,8 +70,8 @@ def _may_be_one_matrix(f: Any, gradient: Any, at: Any) -> bool:
         return False
     try:
         with np.errstate(all="ignore"):
-            value, slopes = (code(np.array(at, float)) for code in (f, gradient))
-        return bool(np.size(value) == 1 and np.size(slopes) == np.size(at))
+            value, partials = (code(np.array(at, float)) for code in (f, gradient))
+        return bool(np.size(value) == 1 and np.size(partials) == np.size(at))
     except Exception:
         return False
 
@@ -190,25 +190,25 @@ class Inspection:
         if rows * n <= _ONE_BY_ONE:
             for row, weights in enumerate(np.eye(rows)):
                 claim = replace(whole, weights=weights)
-                slopes = claim.slopes(x)
+                claimed = claim.gradient(x)
                 for column in np.flatnonzero(free).tolist():
-                    yield claim, row, column, claim.compare(x, claim.axis(x, column), slopes)
+                    yield claim, row, column, claim.compare(x, claim.axis(x, column), claimed)
             return
         rng = np.random.default_rng(x.view(np.uint64)[:8])
         claim = whole
         if rows > 1:
             claim = replace(whole, weights=_levelled(whole.typical @ abs(x), rng))
-        slopes = claim.slopes(x)
+        claimed = claim.gradient(x)
         lengths = scales(x, self.low, self.high) * ((self.low < x) & (x < self.high))
         # A small component is lost among large ones, so it also gets more weight, and less company.
-        directions = [_levelled(sizes, rng) for sizes in (np.ones(n), abs(slopes) * lengths)]
+        directions = [_levelled(sizes, rng) for sizes in (np.ones(n), abs(claimed) * lengths)]
         typical = abs(claim.weights) @ claim.typical
         if typical.min() < 1e-3 * typical.max():
             ranks = np.argsort(typical + rng.random(n) * 1e-300).argsort()
             weakest = ranks < n ** rng.random() ** 2
             directions.append(directions[0] * weakest)
         for direction in directions:
-            yield claim, _BLENDED, _BLENDED, claim.compare(x, lengths * direction, slopes)
+            yield claim, _BLENDED, _BLENDED, claim.compare(x, lengths * direction, claimed)
 
     def _summary(self) -> Verdict:
         best = self.flat | self.sloping

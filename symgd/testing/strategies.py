@@ -78,13 +78,18 @@ def points(formula: Any, *, bounds: Bounds | None = None) -> st.SearchStrategy[A
 
 
 def _is_smooth(f: Formula, x: Array) -> bool:
-    value, slope = f.objective.slope(x)
-    if not np.isfinite([value, *slope]).all():
+    value, gradient = f.objective.value_and_gradient(x)
+    if not np.isfinite([value, *gradient]).all():
         return False
     step = 1e-9 * scales(x, x - 1, x + 1) * np.linspace(1, 2, len(x))
     with np.errstate(all="ignore"):
         return all(
-            np.allclose(np.hstack(f.objective.slope(near)), [value, *slope], rtol=1e-4, atol=1e-6)
+            np.allclose(
+                np.hstack(f.objective.value_and_gradient(near)),
+                [value, *gradient],
+                rtol=1e-4,
+                atol=1e-6,
+            )
             for near in (x - step, x + step)
         )
 

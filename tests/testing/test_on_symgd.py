@@ -137,7 +137,7 @@ def gradient_by_differences(t):
 
 
 def python_floats(t):
-    t.agrees(np.hstack(t.f.objective.slope(np.array(t.x))), t.first, t.slope)
+    t.agrees(np.hstack(t.f.objective.value_and_gradient(np.array(t.x))), t.first, t.slope)
 
 
 def unrescued(t, got):

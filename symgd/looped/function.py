@@ -11,7 +11,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.programs import SpoiledTargets
-from symgd.function import Evaluate, Objective
+from symgd.function import Evaluate, Function
 from symgd.graph import ops
 from symgd.graph.nodes import SYMBOL, ZERO, Node, symbol, walk
 from symgd.graph.sums import TooLong, write_out
@@ -23,10 +23,10 @@ from symgd.variables import Layout
 
 LONGEST_FLAT = 200_000  # nodes
 _FLAT_SUMS, _FLAT_TABLE = 20_000, 1500  # nodes; solvers evaluate `flat` many times in mpmath
-_SYMBOLIC_HESSIAN = 24  # parameters; past this, the Hessian is built from its products
+_SYMBOLIC_HESSIAN = 24  # variables; past this, the Hessian is built from its products
 
 
-class LoopedObjective(Objective):
+class LoopedFunction(Function):
     """Set-up does not grow with the number of terms. The whole formula is the last loop, of one."""
 
     def __init__(
@@ -34,35 +34,35 @@ class LoopedObjective(Objective):
         root: Node,
         layout: Layout,
         arrays: Mapping[str, Array],
-        knobs: Mapping[Node, float] | None = None,
+        parameters: Mapping[Node, float] | None = None,
     ) -> None:
-        super().__init__(root, (), knobs)
+        super().__init__(root, (), parameters)
         self.layout, self.arrays, self.size = layout, arrays, layout.size
         totals = [node for node in walk([root]) if node.op is ops.SUM]
         if root.op is not ops.SUM:
             totals.append(ops.SUM(root, symbol("#once"), ZERO, ZERO))
-        self.loops = [Loop(total, layout, arrays, self.knobs) for total in totals]
+        self.loops = [Loop(total, layout, arrays, self.parameters) for total in totals]
         scalars = [node for loop in self.loops for node in loop.scalars if node.op is SYMBOL]
         self.places = {node: layout.place(node.data) for node in scalars}
         self.table = None
         if len(self.loops) == 1 and not self.loops[0].reads and self.size <= MOST_PARAMETERS:
             self.table = table_sum(self.loops[0], tuple(map(symbol, layout.names)))
 
-    def afresh(self, root: Node) -> Objective:
+    def afresh(self, root: Node) -> Function:
         if root is not self.root:
             return super().afresh(root)
         twin = copy(self)  # with the code that was built, and the passes that were made
         twin._tally = count()
         return twin
 
-    def _with_root(self, root: Node, knobs: Mapping[Node, float]) -> Objective:
-        return LoopedObjective(root, self.layout, self.arrays, knobs)
+    def _with_root(self, root: Node, parameters: Mapping[Node, float]) -> Function:
+        return LoopedFunction(root, self.layout, self.arrays, parameters)
 
     @cached_property
-    def flat(self) -> Objective | None:
+    def flat(self) -> Function | None:
         with suppress(TooLong):
             root = write_out(self.root, self.arrays, _FLAT_TABLE if self.table else _FLAT_SUMS)
-            return Objective(root, [symbol(name) for name in self.layout.names], self.knobs)
+            return Function(root, [symbol(name) for name in self.layout.names], self.parameters)
         return None
 
     def _values(self, vector: Array | None = None) -> Values:
@@ -89,16 +89,16 @@ class LoopedObjective(Objective):
         uses = [*self.loops[-1].partials, *(loop.body for loop in self.loops[:-1])]
         return not any(node.op is ops.SUM for node in walk(uses))
 
-    def slope(self, x: Array) -> tuple[float, Array]:
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         if self.table:
             next(self._tally)
-            return self.table.slope(x)
+            return self.table.value_and_gradient(x)
         at = self._forward(x, [] if self._sums_only_added else self.loops[:-1])
-        slopes = self._backward("slope", at, lambda loop, so_far: (so_far.get(loop.total), 0))
+        partials = self._backward("gradient", at, lambda loop, so_far: (so_far.get(loop.total), 0))
         last = self.loops[-1]
         if self._sums_only_added and len(self.loops) > 1:
-            return float(last.sums(last.value, at)[0]), slopes.vector
-        return at.get(last.total), slopes.vector
+            return float(last.sums(last.value, at)[0]), partials.vector
+        return at.get(last.total), partials.vector
 
     def hessp(self, x: Array, v: Array) -> Array:
         at, change = self._values(x), self._values(v)
@@ -110,17 +110,17 @@ class LoopedObjective(Objective):
         if len(self.loops) > 1:
             outer = [loop for loop in self.loops if any(n.op is ops.SUM for n in loop.scalars)]
             weights = self._backward(
-                "slope", at, lambda loop, w: (w.get(loop.total), 0), loops=outer
+                "gradient", at, lambda loop, w: (w.get(loop.total), 0), loops=outer
             )
 
         def both(loop: Loop, so_far: Values) -> tuple[float, float]:
             return weights.get(loop.total), 0 if loop is self.loops[-1] else so_far.get(loop.total)
 
-        return self._backward("slope_change", at, both, change).vector
+        return self._backward("gradient_change", at, both, change).vector
 
     def _backward(
         self,
-        kernel: Literal["slope", "slope_change"],
+        kernel: Literal["gradient", "gradient_change"],
         at: Values,
         weights: Callable[[Loop, Values], tuple[float, float]],
         change: Values | None = None,
@@ -141,11 +141,11 @@ class LoopedObjective(Objective):
         if self.table and self.size <= _SYMBOLIC_HESSIAN:
             return self.table.curvature(x)
         hessian = np.array([self.hessp(x, v) for v in np.eye(self.size)])
-        return *self.slope(x), hessian / 2 + hessian.T / 2
+        return *self.value_and_gradient(x), hessian / 2 + hessian.T / 2
 
     def noise(self, x: Array) -> float:
         at = self._forward(x, self.loops[:-1])
-        weights = self._backward("slope", at, lambda loop, so_far: (so_far.get(loop.total), 0))
+        weights = self._backward("gradient", at, lambda loop, so_far: (so_far.get(loop.total), 0))
         # Adding up the terms loses a little more than working them out.
         return EPSILON * sum(
             abs(weights.get(loop.total))
@@ -183,7 +183,7 @@ class LoopedObjective(Objective):
         parts = [self.like(node) for node in nodes]
 
         def evaluate(x: Array) -> tuple[Array, Array]:
-            values, rows = zip(*(part.slope(x) for part in parts), strict=True)
+            values, rows = zip(*(part.value_and_gradient(x) for part in parts), strict=True)
             return np.array(values), np.array(rows)
 
         return evaluate
