@@ -85,7 +85,7 @@ def prefixed(form, rows):
         ("x\ty\n" + prefixed("gene{}\t", TABBED), {}),
         (FRAME.to_string(), {}),
         (FRAME.to_csv(), {}),
-        (gzip.compress(NAMED.encode("utf-16")), {}),
+        (gzip.compress(NAMED.encode("utf-16"), mtime=0), {}),
     ],
     ids=lambda value: repr(value)[:40],
 )
@@ -124,7 +124,7 @@ def test_the_report_gives_each_cause(fitted):
             for label in ("%Fat", "% Protein", "!Kung", "#1 A")
         ],
         (ROWS, "no header.*--columns x=0,y=1"),
-        (gzip.compress(NAMED.encode())[:-12], "damaged gzip"),
+        (gzip.compress(NAMED.encode(), mtime=0)[:-12], "damaged gzip"),
     ],
     ids=lambda value: repr(value)[:40],
 )
