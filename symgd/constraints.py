@@ -36,7 +36,9 @@ def with_constraints(
     own_symbols, relations = dict(reading.symbols), []
     for given in constraints:
         if isinstance(given, str):
-            relations += read_constraint(given, names, constants=constants, beside=beside)
+            relations += read_constraint(
+                given, names, constants=constants, beside=beside, parts=reading.parts
+            )
         else:
             from symgd.reading.expressions import lower_constraint
 

@@ -18,6 +18,7 @@ from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.graph.sums import write_out
 from symgd.looped import LONGEST_FLAT, LoopedFunction
+from symgd.reading.symbols import times_of
 from symgd.reading.text import Reading, read_formula
 from symgd.report import (
     Block,
@@ -66,7 +67,8 @@ class Formula(Reportable):
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
         declared = [*(order or ()), *_declared, *declared_names(assume)]
-        self.read, heading, self._symbols = read_source(source, declared, list(self.params))
+        reading = read_source(source, declared, list(self.params))
+        self.read, heading, self._symbols, self.named_parts = reading
         self.assumptions: dict[str, Assumption] = {}
         if isinstance(source, Formula):
             self.params, self.assumptions = source.params | self.params, source.assumptions
@@ -84,6 +86,7 @@ class Formula(Reportable):
             parts, self.layout = resolved.parts, resolved.layout(order, self.assumptions)
             self.arrays, self.looped = resolved.arrays, resolved.looped
         self._resolved = parts[0]
+        self._require_fixed_times()
         self.root, *self.companions = map(stabilize, parts)
 
     def _assumed(self, assume: Assume, parts: Sequence[Node]) -> dict[str, Assumption]:
@@ -108,6 +111,15 @@ class Formula(Reportable):
         for name in found.keys() & self.params.keys():
             found[name].require(name, to_numbers(self.params[name], f"{name} in params"))
         return found
+
+    def _require_fixed_times(self) -> None:
+        """A sympy q(t) is one variable, which would not follow a t that changes."""
+        for own in self._symbols.values():
+            for time in {*map(name_of, times_of(own))} & self._symbols.keys() - self.params.keys():
+                raise ValueError(
+                    f"{own} is an undefined function of {time}, which is not fixed; "
+                    f"put a formula in its place, or give {time} in params"
+                )
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -310,7 +322,7 @@ def read_source(
         return read_formula(source, declared, constants=constants, **context)
     if isinstance(source, Formula):
         order = None if source._order is None else tuple(source._order)
-        return Reading(source.read, order, source._symbols)
+        return Reading(source.read, order, source._symbols, dict(source.named_parts))
     if isinstance(source, Reading | Node):
         return source if isinstance(source, Reading) else Reading(source, None)
     if callable(source) and not hasattr(source, "free_symbols"):

@@ -188,6 +188,11 @@ class Result(Reportable):
     def point(self) -> dict[str, float]:
         return dict(zip(self.variables, self.x.tolist(), strict=True))
 
+    @property
+    def solution(self) -> dict[Any, float]:
+        """The point by sympy symbols, for `subs`: your own, if the formula came from sympy."""
+        return dict(zip(self.formula.symbols, self.x.tolist(), strict=True))
+
     def __getitem__(self, name: Any) -> Any:
         """The value of a variable, or an array of every x[k] for "x"."""
         try:

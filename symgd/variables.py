@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from symgd.arithmetic.floats import Array
 from symgd.assumptions import Assumption
 from symgd.graph.sums import split_name
+from symgd.reading.symbols import symbol_name
 from symgd.reading.text import canonical_name, read_number
 from symgd.report import shorten, show_list, show_number, suggestion
 
@@ -31,7 +32,7 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 def name_of(key: Any) -> str:
     """The name that a string or a sympy symbol stands for."""
-    return canonical_name(key) if isinstance(key, str) else str(getattr(key, "name", key))
+    return canonical_name(key) if isinstance(key, str) else symbol_name(key)
 
 
 def to_numbers(value: Any, role: str) -> Array:

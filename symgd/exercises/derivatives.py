@@ -221,7 +221,9 @@ class DerivativeQuestion:
         formula = self.formula
         if isinstance(side, Formula):
             return side
-        reading = read_source(side, sorted(self.names), list(formula.params))
+        reading = read_source(
+            side, sorted(self.names), list(formula.params), parts=formula.named_parts
+        )
         if named := {symbol(label.of): formula.read for label in labels if label.of}:
             reading = reading._replace(root=substitute([reading.root], named)[0])
         used = {node.data.partition("[")[0] for node in symbols([reading.root])}

@@ -15,7 +15,7 @@ from symgd.graph.derivatives import MOST_DIFFERENTIATED
 from symgd.graph.nodes import Node, walk
 from symgd.methods.method import whole_number
 from symgd.reading.expressions import HIGHEST_DERIVATIVE
-from symgd.reading.text import FormulaError, Reading, names_alone
+from symgd.reading.text import FormulaError, names_alone
 from symgd.report import shorten, suggestion
 from symgd.variables import name_of
 
@@ -106,7 +106,7 @@ def _formula(
         names = [word for word in words if len(split_names(word, alone)) < 2]
         reading = read_source(source, declared + letters + names, constants, **context)
     heading = [name for name in reading.heading or () if name not in constants]
-    formula = Formula(Reading(reading.root, None), params=params, assume=assume)
+    formula = Formula(reading._replace(heading=None), params=params, assume=assume)
     if not heading:
         return formula, []
     others = [name for name in formula.variables if name.partition("[")[0] not in heading]

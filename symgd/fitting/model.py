@@ -36,7 +36,7 @@ class Model:
     data: dict[str, Array]  # by name in the model, and SIGMA
     headers: dict[str, str]  # of the same names, where they came from the table
     read: Sequence[Node]  # the sides as they were written
-    fixed: Sequence[tuple[str, str | Math]]  # the params, as rows of a report
+    whole: Formula  # in which the columns count as variables
     source: str
     skipped: dict[str, int]  # how many rows were not used, by cause
 
@@ -144,7 +144,7 @@ def join(
         data=arrays,
         headers=headers,
         read=read,
-        fixed=whole.fields()[1:],
+        whole=whole,
         source=table.source,
         skipped=_skipped(table, len(next(iter(arrays.values())))),
     )
@@ -167,7 +167,11 @@ def _sides(
     if isinstance(source, str):
         left, right = read_model(source, declared, constants=constants, columns=columns)
         _refuse_bare_e(source, [left, right], declared, constants, columns)
-        if left is not None and (word := source.partition("=")[0].strip()).isidentifier():
+        if (
+            left is not None
+            and (word := source.partition("=")[0].strip()).isidentifier()
+            and ";" not in source
+        ):
             left = symbol(canonical_name(word))  # a mistyped yy is not y times y
         return [right] if left is None else [left, right]
     if getattr(source, "is_Equality", False):

@@ -130,6 +130,11 @@ class Fit(Result):
         return self.uncertainty.covariance
 
     @property
+    def solution(self) -> dict[Any, float]:
+        own = dict(zip(self.model.whole.variables, self.model.whole.symbols, strict=True))
+        return {own[name]: value for name, value in self.point.items()}
+
+    @property
     def stderr(self) -> dict[str, float]:
         """The standard error of each parameter."""
         return dict(zip(self.variables, self.uncertainty.errors.tolist(), strict=True))
@@ -204,7 +209,7 @@ class Fit(Result):
     def report(self) -> Sequence[Block]:
         rows: list[tuple[str, Cell]] = [
             ("model", self.math),
-            *self.model.fixed,
+            *self.model.whole.fields()[1:],
             ("data", self._data_used()),
             ("loss", self._quality()),
             ("errors", self.uncertainty.basis),

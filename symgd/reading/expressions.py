@@ -34,6 +34,7 @@ from symgd.graph.nodes import (
 )
 from symgd.graph.structure import has_minus_sign, symbols
 from symgd.reading.cursor import RELATIONS
+from symgd.reading.symbols import symbol_name, times_of
 from symgd.report import shorten
 
 LONGEST_NUMBER = 13_000  # bits; Python prints no integer much longer
@@ -95,6 +96,8 @@ def lower(expr: Any) -> tuple[Node, dict[str, Any]]:
 
     if isinstance(expr, sympy.Poly):
         expr = expr.as_expr()
+    if isinstance(expr, sympy.MatrixBase) and expr.shape == (1, 1):
+        expr = expr[0, 0]
     if getattr(expr, "is_Matrix", False):
         raise ValueError("a formula is one number, not a matrix; pass an entry or a norm of it")
     if not isinstance(expr, sympy.Expr):
@@ -161,6 +164,12 @@ class _Lowering:
             raise ValueError(f"{_quote(expr)} uses a matrix; use symbols or an IndexedBase")
         if isinstance(expr, sympy.IndexedBase | sympy.Idx) or _compares_with_infinity(expr):
             return []
+        if (expr.is_Function or expr.is_Derivative) and times_of(expr):
+            return []
+        if isinstance(expr, sympy.Derivative | sympy.Subs) and any(
+            {*expr.variables} & {*own.args} for own in expr.atoms(sympy.core.function.AppliedUndef)
+        ):
+            raise ValueError(f"{_quote(expr)} holds an undefined function; try .doit() on it first")
         if isinstance(expr, sympy.Piecewise):
             return [part for case in expr.args for part in case.args]
         if isinstance(expr, sympy.Integral | sympy.Limit):
@@ -184,7 +193,7 @@ class _Lowering:
             return _TRUE if holds else NOT(_TRUE)
         if expr.is_Pow:
             return _power(args[0], args[1], ratio=expr.exp.is_Rational)
-        if isinstance(expr, sympy.Symbol | sympy.IndexedBase | sympy.Idx):
+        if isinstance(expr, sympy.Symbol | sympy.IndexedBase | sympy.Idx) or times_of(expr):
             return self.variable(expr)
         if isinstance(expr, sympy.core.function.AppliedUndef):
             raise ValueError(f"{_quote(expr)} is an undefined function; put a formula in its place")
@@ -212,7 +221,7 @@ class _Lowering:
         raise ValueError(f"{_quote(expr)} cannot be part of a formula; try .doit() on it first")
 
     def variable(self, new: Any) -> Node:
-        sympy, name = self.sympy, str(new.name)
+        sympy, name = self.sympy, symbol_name(new)
         if name.startswith("#"):
             raise ValueError(f"the name {name} cannot be used: it starts with #")
         if new.is_Symbol and (new.is_real is False or not new.is_commutative):
@@ -223,6 +232,7 @@ class _Lowering:
             if (
                 old.is_Dummy
                 or new.is_Dummy
+                or times_of(old) != times_of(new)
                 or isinstance(old, sympy.IndexedBase) != isinstance(new, sympy.IndexedBase)
                 or any(others.get(fact, truth) != truth for fact, truth in facts.items())
             ):

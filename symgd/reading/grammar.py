@@ -5,7 +5,7 @@ It is recursive descent without Python's stack. A rule is a generator, and `yiel
 """
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -53,9 +53,11 @@ _LOGARITHMS = (LOG, ops.LOG2, ops.LOG10)
 class Parser(Cursor):
     """Reads expressions from tokens whose names are resolved."""
 
-    def __init__(self, tokens: Tokens, capital_e_is_declared: bool) -> None:
+    def __init__(
+        self, tokens: Tokens, capital_e_is_declared: bool, parts: Mapping[str, Node]
+    ) -> None:
         super().__init__(tokens)
-        self.capital_e_is_declared = capital_e_is_declared
+        self.capital_e_is_declared, self.parts = capital_e_is_declared, parts
         self.bar_may_have_opened = False
         self.read_ahead: dict[int, tuple[Node, int]] = {}  # a factor and its end, by its start
         self.differentiated = 0  # nodes
@@ -126,7 +128,7 @@ class Parser(Cursor):
         if word[0] in DIGITS:
             node = self._number(word)
         elif is_name(word) and self.words[first + 1] != SUBSCRIPT:
-            node = symbol(word)
+            node = self._named(word)
             self.k += 1
         else:
             node = yield from self._operand(word)
@@ -141,6 +143,9 @@ class Parser(Cursor):
         if not self.k or self.words[self.k - 1] + self.words[self.k] != "+-" or not self._glued():
             return False
         return self.k > start or not self.tokens.glued(self.k + 1)
+
+    def _named(self, name: str) -> Node:
+        return self.parts[name] if name in self.parts else symbol(name)
 
     def _operand(self, word: str) -> Rule:
         first = self.k
@@ -231,7 +236,7 @@ class Parser(Cursor):
             return self._number(word)
         if is_name(word) and self.words[self.k + 1] != SUBSCRIPT:
             self.k += 1
-            return symbol(word)
+            return self._named(word)
         return (yield from self._operand(word))
 
     def _root(self, first: int) -> Rule:

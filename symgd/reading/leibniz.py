@@ -52,7 +52,8 @@ def with_operators(tokens: Tokens, declared: Collection[str]) -> Tokens:
         first, end = (bisect_left(tokens.starts, place) for place in found.span())
         names = _variables(found)
         is_partial = PARTIAL in found["by"]
-        if found.start() < tokens.starts[done] or (not is_partial and f"d{names[0]}" in declared):
+        is_ahead = tokens.starts[done] <= found.start() < tokens.starts[-1]
+        if not is_ahead or (not is_partial and f"d{names[0]}" in declared):
             continue
         applies = tokens.words[end][0] not in "+-*/^)]},<>=\n"
         if found["of"].strip(f" {BREAK}") or not applies:

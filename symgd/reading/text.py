@@ -1,19 +1,18 @@
 """Text in, graph out: formulas, models, constraints and numbers. The text is never executed."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from symgd.graph.nodes import SYMBOL, Node, symbol, walk
 from symgd.reading.cursor import RELATIONS
 from symgd.reading.errors import FormulaError
-from symgd.reading.functions import FUNCTIONS
 from symgd.reading.grammar import Parser
+from symgd.reading.headings import read_heading, statements
 from symgd.reading.leibniz import PARTIAL, with_operators
 from symgd.reading.names import Names, standing_alone
 from symgd.reading.pasted import canonical_name
-from symgd.reading.tokens import END, Tokens, is_name, tokenize
+from symgd.reading.tokens import END, Tokens, tokenize
 
 __all__ = [
     "FormulaError",
@@ -27,6 +26,8 @@ __all__ = [
     "read_number",
 ]
 
+Parts: TypeAlias = Mapping[str, Node]
+
 
 class Reading(NamedTuple):
     """A formula as it was read, and the names in its heading `f(y, x) =` if it had one."""
@@ -34,6 +35,7 @@ class Reading(NamedTuple):
     root: Node
     heading: tuple[str, ...] | None
     symbols: Mapping[str, Any] = {}  # by name, if it came from sympy
+    parts: Mapping[str, Node] = {}  # those that it named, as in `z = w*x + b; z^2`
 
 
 def read_formula(
@@ -42,12 +44,14 @@ def read_formula(
     *,
     constants: Iterable[str] = (),
     beside: Iterable[str] = (),
+    parts: Parts | None = None,
     doubts: list[str] | None = None,
 ) -> Reading:
     """Read a quantity. `declared` names variables, and `constants` names fixed values.
 
-    `beside` holds the names that stand alone in other texts of the same problem. Given a list of
-    `doubts`, text that may mislead is read literally, and the reasons are added to the list.
+    `beside` holds the names that stand alone in other texts of the same problem, and `parts` those
+    that its formula named. Given a list of `doubts`, text that may mislead is read literally, and
+    the reasons are added to the list.
 
     >>> from symgd.graph.printing import to_text
     >>> reading = read_formula("f(y, x) = 2xy + √x")
@@ -56,13 +60,15 @@ def read_formula(
     """
     tokens = tokenize(text)
     tokens.doubts = doubts
-    name, heading, body = _heading(tokens)
-    parser = _parser(tokens, body, [*declared, *(heading or ())], constants, beside=beside)
+    *definitions, tokens = statements(tokens)
+    name, heading, body = read_heading(tokens)
+    scope = _Scope([*declared, *(heading or ())], constants, beside=beside, parts=parts or {})
+    parser = scope.last_parser(definitions, tokens, body)
     root = parser.expression()
-    if name is not None and heading is None and name in parser.words:
+    if name is not None and heading is None and name in parser.words and name not in scope.parts:
         raise tokens.error(f"{name[:40]} is on both sides of =, so this is an equation", body - 1)
     _expect_end(parser, "not a quantity")
-    return Reading(root, heading)
+    return Reading(root, heading, parts=scope.parts)
 
 
 def read_model(
@@ -77,11 +83,12 @@ def read_model(
     >>> read_model("log(y) = a + b*t", columns=["t", "y"])
     (<log>, <add>)
     """
-    tokens = tokenize(text)
-    name, heading, body = _heading(tokens)
+    *definitions, tokens = statements(tokenize(text))
+    name, heading, body = read_heading(tokens)
     if heading is None and name is not None:
         name, body = None, 0
-    parser = _parser(tokens, body, [*declared, *(heading or ())], constants, columns)
+    scope = _Scope([*declared, *(heading or ())], constants, columns)
+    parser = scope.last_parser(definitions, tokens, body)
     left, right = None if name is None else symbol(name), parser.expression()
     if body == 0 and RELATIONS.get(parser.words[parser.k]) == "=":
         parser.k += 1
@@ -96,13 +103,14 @@ def read_constraint(
     *,
     constants: Iterable[str] = (),
     beside: Iterable[str] = (),
+    parts: Parts | None = None,
 ) -> list[tuple[Node, str, Node]]:
     """Read a relation or a chain of them. `<` and `>` are read as `<=` and `>=`.
 
     >>> read_constraint("0 ≤ x < 1")
     [(<0>, '<=', <x>), (<x>, '<=', <1>)]
     """
-    parser = _parser(tokenize(text), 0, declared, constants, beside=beside)
+    parser = _Scope(declared, constants, beside=beside, parts=parts or {}).parser(tokenize(text))
     left, relations = parser.expression(), []
     while (word := parser.words[parser.k]) != END:
         parser.k += 1
@@ -137,7 +145,7 @@ def read_number(text: str) -> Node:
     >>> read_number("-0.25")
     <-1/4>
     """
-    parser = _parser(tokenize(text), 0, (), ())
+    parser = _Scope().parser(tokenize(text))
     root = parser.expression()
     _expect_end(parser, "not a number")
     if not root.constant:
@@ -146,21 +154,63 @@ def read_number(text: str) -> Node:
     return root
 
 
-def _parser(
-    tokens: Tokens,
-    body: int,
-    declared: Iterable[str],
-    constants: Iterable[str],
-    columns: Iterable[str] = (),
-    beside: Iterable[str] = (),
-) -> Parser:
-    if tokens.words[body] == END and body:
-        raise tokens.error("this = has nothing after it", body - 1)
-    if body:
-        tokens = replace(tokens, words=tokens.words[body:], starts=tokens.starts[body:])
-    spelled = [{*map(canonical_name, given)} for given in (declared, constants, columns)]
-    names = Names(with_operators(tokens, set().union(*spelled)), *spelled, beside=beside)
-    return Parser(names.resolve(), "E" in names.declared)
+@dataclass
+class _Scope:
+    """The names that a text is read with. Its named parts are added as they are read."""
+
+    declared: Iterable[str] = ()
+    constants: Iterable[str] = ()
+    columns: Iterable[str] = ()
+    beside: Iterable[str] = ()
+    parts: Parts = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = self.declared, self.constants, self.columns
+        self._spelled = [{*map(canonical_name, names)} for names in given]
+        self.beside, self._unused = set(self.beside), dict[str, Tokens]()
+
+    def parser(self, tokens: Tokens, body: int = 0) -> Parser:
+        if tokens.words[body] == END and body:
+            raise tokens.error("this = has nothing after it", body - 1)
+        if ";" in tokens.plain.text and ";" in tokens.words:
+            reason = "a ; only ends a named part; arguments are separated by commas"
+            raise tokens.error(reason, tokens.words.index(";"))
+        tokens = tokens.between(body, len(tokens.words) - 1) if body else tokens
+        declared, constants, columns = self._spelled
+        if self.parts:
+            declared = declared.union(self.parts)
+            constants = constants | {name for name, node in self.parts.items() if node.constant}
+        tokens = with_operators(tokens, declared | constants | columns)
+        names = Names(tokens, declared, constants, columns, beside=self.beside)
+        tokens = names.resolve()
+        for k, word in enumerate(tokens.words if self.parts else ()):
+            self._unused.pop(word, None)
+            if word[0] == PARTIAL and word[1:] in self.parts:
+                raise tokens.error(f"{word[1:41]} is a named part, and no variable", k)
+        return Parser(tokens, "E" in names.declared, self.parts)
+
+    def last_parser(self, definitions: Sequence[Tokens], last: Tokens, body: int) -> Parser:
+        """Read the named parts, and give the parser of the formula that follows them."""
+        elsewhere, variables = set(self.beside), set().union(*self._spelled)
+        if definitions:
+            self.beside = elsewhere.union(*(standing_alone(t.words) for t in [*definitions, last]))
+        for tokens in definitions:
+            name, arguments, start = read_heading(tokens)
+            if name is None or arguments is not None:
+                raise tokens.error("what stands before a ; is a named part, as in z = 2x", 0)
+            parser = self.parser(tokens, start)
+            node = parser.expression()
+            _expect_end(parser, "not a quantity")
+            variables |= {*parser.words} - self.parts.keys()
+            if name in variables:
+                reason = "names a part, so it cannot also be a variable, a param or a column"
+                raise tokens.error(f"{name[:40]} {reason}", 0)
+            self.parts, self._unused[name] = {**self.parts, name: node}, tokens
+        parser = self.parser(last, body)
+        for name, tokens in self._unused.items():
+            if name not in elsewhere:  # as a mistyped name would leave it
+                raise tokens.error(f"the part {name[:40]} is never used", 0)
+        return parser
 
 
 def _expect_end(parser: Parser, why: str) -> None:
@@ -168,36 +218,3 @@ def _expect_end(parser: Parser, why: str) -> None:
     if word != END:
         kind = "an equation" if RELATIONS[word] == "=" else "a comparison"
         raise parser.tokens.error(f"{word} makes this {kind}, {why}", parser.k)
-
-
-def _heading(tokens: Tokens) -> tuple[str | None, tuple[str, ...] | None, int]:
-    """The name and arguments of a leading `f(x, y) =`, `f =` or `=`, and where the rest starts."""
-    if "=" not in tokens.plain.text or "=" not in tokens.words:
-        return None, None, 0
-    if tokens.words[0] == "=":
-        return None, None, 1
-    name, heading, body = _label(tokens, 0)
-    other, arguments, rest = _label(tokens, body)
-    if name and other and (heading is None) != (arguments is None):  # z = f(x, y) =
-        return (other, heading, rest) if heading else (name, arguments, rest)
-    return name, heading, body
-
-
-def _label(tokens: Tokens, start: int) -> tuple[str | None, tuple[str, ...] | None, int]:
-    """The name and arguments of an `f =` or `f(x, y) =` at word `start`, and where it ends."""
-    try:
-        equals = tokens.words.index("=", start)
-    except ValueError:
-        return None, None, start
-    words = tokens.words[start:equals]
-    shape = "".join("n" if is_name(word) else word[0] for word in words)
-    if shape == "n":
-        return canonical_name(words[0]), None, equals + 1
-    if not re.fullmatch(r"n\(n(,n)*\)", shape) or words[0].lower() in FUNCTIONS:
-        return None, None, start
-    name, heading = canonical_name(words[0]), tuple(map(canonical_name, words[2::2]))
-    if name in heading:  # x(x) = ... is a product
-        return None, None, start
-    if len({*heading}) < len(heading):
-        raise tokens.error("the heading names a variable twice", start + 1)
-    return name, heading, equals + 1

@@ -1,7 +1,7 @@
 """Plain text cut into numbers, names and signs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from symgd.graph.greek import GREEK
@@ -20,7 +20,7 @@ DIGITS = frozenset("0123456789.")
 
 _GREEK = "".join(GREEK)
 _TOKEN = re.compile(
-    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},|<>={FRACTION}{ROOT}{SQUARE_ROOT}∂]
+    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},;|<>={FRACTION}{ROOT}{SQUARE_ROOT}∂]
     |\.?[0-9][0-9.]*(?:[eE][-+]?[0-9][0-9.]*)?
     |log_(?=[({BREAK}]|\w\(|[0-9]+(?:{BREAK}|\s*\(|\s+\w|[xyz]\b))
     |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
@@ -32,7 +32,6 @@ _ADVICE = {
     "!": "for a factorial, write gamma(x + 1)",
     "%": "for a percentage, divide by 100",
     "°": "angles are in radians, so multiply degrees by pi/180",
-    ";": "arguments are separated by commas",
     "±": "write each sign's case by itself",
     "~": "a model is written with =",
 } | dict.fromkeys('".:@&#`', "Python code is not a formula")
@@ -58,6 +57,11 @@ class Tokens:
 
     def error(self, reason: str, k: int) -> FormulaError:
         return self.plain.error(reason, self.starts[k])
+
+    def between(self, first: int, end: int) -> "Tokens":
+        """Some of the words, as a formula of their own."""
+        words = [*self.words[first:end], END]
+        return replace(self, words=words, starts=self.starts[first : end + 1])
 
     def glued(self, k: int) -> bool:
         """Whether word `k` follows the one before with no space."""
@@ -104,6 +108,6 @@ def _check_depth(text: str) -> None:
 def _stray_character(plain: Plain, parts: list[str], ends: list[int]) -> FormulaError:
     k, stray = next((k, m) for k in range(0, len(parts), 2) if (m := _STRAY.search(parts[k])))
     position = ends[k] - len(parts[k]) + stray.start()
-    ends_sentence = plain.text[position:].strip() in (";", ":")
+    ends_sentence = plain.text[position:].strip() == ":"
     advice = f"; {_ADVICE[stray[0]]}" if stray[0] in _ADVICE and not ends_sentence else ""
     return plain.error(f"the character {stray[0]} has no meaning here{advice}", position)

@@ -6,12 +6,13 @@ import pytest
 import sympy
 from sympy import Derivative, Piecewise, Rational, Sum, Symbol
 
-from symgd import Formula, minimize
+from symgd import Formula, fit, minimize
 from symgd.reading.expressions import lower, lower_constraint
 
 x, y = sympy.symbols("x y", real=True)
 i, j, n = sympy.symbols("i j n", integer=True)
 a = sympy.IndexedBase("a")
+q = sympy.Function("q")(x)
 
 
 def by_sympy(expr, at):
@@ -98,9 +99,13 @@ def test_deep_expressions():
     [
         (sympy.I * x, "I is not a finite real"),
         (Piecewise((x, x > 0), (sympy.oo, True)), "oo is not"),
-        (sympy.Matrix([x]), "matrix"),
+        (sympy.Matrix([x, y]), "matrix"),
         (sympy.MatrixSymbol("M", 2, 2)[0, 0], "matrix"),
-        (sympy.Function("f")(x), "undefined function"),
+        (q.func(0), "undefined function"),
+        (q * x, "undefined function of x"),
+        (Sum(q.func(i), (i, 0, 3)), "undefined function of i"),
+        (Derivative(q**2, x), "doit"),
+        (q + q.func(y), "both named q"),
         (sympy.Integral(x, (x, 0, y)), "doit"),
         (Sum(x**i, (i, 0, sympy.oo)), "infinite"),
         (x > 1, "not StrictGreaterThan"),
@@ -152,3 +157,19 @@ def test_a_users_own_function_class():
             return (self.args[0] ** 2)._eval_evalf(prec)
 
     assert minimize(Square(x - 3), 0).x == pytest.approx([3])
+
+
+def test_a_function_of_time_and_its_rate_are_variables():
+    energy = (q - sympy.sin(x)) ** 2 + (q.diff(x) - 2 * q) ** 2
+    assert Formula(energy, params={x: 0}).variables == ("q", "q_dot")
+    result = minimize(energy, {q: 0, q.diff(x): 0}, params={x: 1})
+    assert result.solution == pytest.approx({q: math.sin(1), q.diff(x): 2 * math.sin(1)})
+    assert Formula(q * q.diff(x) ** 2).gradient == [q.diff(x) ** 2, 2 * q * q.diff(x)]
+
+
+def test_a_solution_goes_back_into_the_expression():
+    residual = sympy.Matrix([x - 1, x + y, a[0] - y])
+    squares = residual.T * residual
+    assert squares.subs(minimize(squares).solution)[0] == pytest.approx(0)
+    line = fit(sympy.Eq(y, a[0] * x + a[1]), {"x": [0, 1, 2], "y": [1, 3, 5]})
+    assert (10 * a[0] + a[1]).subs(line.solution) == pytest.approx(21)
