@@ -7,12 +7,12 @@ from typing import Any
 from symgd.assumptions import Assume
 from symgd.exercises.labels import Partial, powers, show_partial
 from symgd.exercises.partials import Partials, before_last, worked_out
-from symgd.exercises.tidy_form import tidy_gradient
 from symgd.formula import Formula, Params, Source
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, SUB, Node, symbol, walk
 from symgd.graph.ops import POWERS
 from symgd.graph.printing import as_math, to_text
 from symgd.graph.structure import dependents
+from symgd.graph.tidy import tidy_gradient
 from symgd.report import Block, Fields, Heading, Math, Reportable, Table
 
 MOST_LINES = 60  # of working, for one variable

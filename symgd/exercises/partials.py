@@ -9,10 +9,10 @@ import numpy as np
 
 from symgd.assumptions import Assume
 from symgd.exercises.labels import Partial, split_names
-from symgd.exercises.tidy_form import tidy_gradient
 from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
 from symgd.graph.derivatives import MOST_DIFFERENTIATED
 from symgd.graph.nodes import Node, walk
+from symgd.graph.tidy import tidy_gradient
 from symgd.methods.method import whole_number
 from symgd.reading.expressions import HIGHEST_DERIVATIVE
 from symgd.reading.text import FormulaError, names_alone

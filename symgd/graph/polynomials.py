@@ -1,35 +1,40 @@
-"""Small polynomials with rational coefficients, exactly.
+"""Formulas multiplied out, exactly.
 
-They are held as integers over one denominator, which is much quicker than `Fraction`.
+Coefficients are integers over one denominator, which is much quicker than `Fraction`.
 """
 
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from symgd.graph.nodes import ADD, DIV, MUL, NEG, NUMBER, POW, SUB, Node
+from symgd.graph import ops
+from symgd.graph.nodes import ADD, DIV, MUL, NEG, NUMBER, ONE, POW, SUB, ZERO, Node, number, walk
 
 MOST_NODES = 400
-LONGEST_NUMBER = 400  # bits
+LONGEST_NUMBER, LONGEST_COEFFICIENT = 400, 4000  # bits, in a `Polynomial` and on the way to one
+
+Terms: TypeAlias = dict[tuple[int, ...], int]  # a key lists its unknowns in order: x*y is (0, 1)
+Ratio: TypeAlias = tuple[Terms, Terms]
+UNIT: Terms = {(): 1}
 
 
 class Polynomial(NamedTuple):
-    """The sum of `terms`, over `scale`. A term's key lists its variables: x*y is (0, 1)."""
+    """The sum of `terms`, over `scale`."""
 
-    terms: dict[tuple[int, ...], int]
+    terms: Terms
     scale: int = 1
 
     @property
     def degree(self) -> int:
-        return max([len(key) for key, c in self.terms.items() if c], default=0)
+        return max(map(len, self.terms), default=0)
 
     def coefficients(self) -> list[int]:
         """Those of a polynomial in one variable, times `scale`, from the constant up."""
         return [self.terms.get((0,) * k, 0) for k in range(self.degree + 1)]
 
     def at(self, *x: float) -> Fraction:
-        ratios, degree = [v.as_integer_ratio() for v in x], max(map(len, self.terms))
+        ratios, degree = [v.as_integer_ratio() for v in x], self.degree
         common = max([bottom for _, bottom in ratios], default=1)  # all are powers of two
         tops = [top * (common // bottom) for top, bottom in ratios]
         total = sum(
@@ -55,13 +60,14 @@ def expand(root: Node, inputs: Sequence[Node], highest: int) -> Polynomial | Non
     degrees = dict.fromkeys(inputs, 1)
     if _degree(root, degrees, highest, MOST_NODES // 2) > highest:
         return None
-    known = {node: Polynomial({(k,): 1}) for k, node in enumerate(inputs)}
-    for node in degrees:
-        if node not in known:
-            known[node] = value = _apply(node, [known[arg] for arg in node.args])
-            if max(value.scale, *map(abs, value.terms.values())).bit_length() > LONGEST_NUMBER:
-                return None
-    return known[root]
+    try:
+        top, bottom = Expansion(inputs, highest_power=highest).ratio(root)
+    except OverflowError:
+        return None
+    scale = bottom[()]
+    if max(map(abs, [scale, *top.values()])).bit_length() > LONGEST_NUMBER:
+        return None
+    return Polynomial(top if scale > 0 else {key: -c for key, c in top.items()}, abs(scale))
 
 
 def _degree(node: Node, degrees: dict[Node, int], highest: int, depth: int) -> int:
@@ -89,84 +95,108 @@ def _degree(node: Node, degrees: dict[Node, int], highest: int, depth: int) -> i
     return degrees[node]
 
 
-def _apply(node: Node, args: list[Polynomial]) -> Polynomial:
-    op = node.op
-    if op is NUMBER:
-        return Polynomial({(): node.data.numerator}, node.data.denominator)
-    a, b = args[0], args[-1]
-    if op is MUL:
-        return _multiply(a, b)
-    if op is DIV:
-        top = b.terms[()]
-        return _multiply(a, Polynomial({(): b.scale if top > 0 else -b.scale}, abs(top)))
-    if op is POW:
-        power = a
-        for _ in range(b.terms[()] - 1):
-            power = _multiply(power, a)
-        return power
-    return _add(Polynomial({}) if op is NEG else a, b, 1 if op is ADD else -1)
+class Expansion:
+    """Formulas as ratios of polynomials, in which whatever is not rational is an unknown.
+
+    The first unknowns are the `inputs`. Past a `budget` of products of two terms, or where the
+    numbers grow long, it raises OverflowError.
+    """
+
+    def __init__(
+        self, inputs: Sequence[Node] = (), budget: float = math.inf, highest_power: int = 12
+    ) -> None:
+        self._places: dict[Any, int] = {(node.op, node.data): k for k, node in enumerate(inputs)}
+        self._unknowns, self._budget = list(inputs), budget
+        self._highest_power = highest_power  # a higher one is an unknown
+
+    def ratio(self, root: Node) -> Ratio:
+        known: dict[Node, Ratio] = {}
+        for node in walk([root]):
+            known[node] = self._apply(node, [known[arg] for arg in node.args])
+        return known[root]
+
+    def node(self, terms: Terms) -> Node:
+        total = ZERO
+        for key, c in terms.items():
+            product = ONE
+            for place in dict.fromkeys(key):
+                product *= self._unknowns[place] ** key.count(place)
+            total += number(c) * product
+        return total
+
+    def _apply(self, node: Node, args: list[Ratio]) -> Ratio:
+        op = node.op
+        if op is NUMBER:
+            return {(): node.data.numerator} if node.data else {}, {(): node.data.denominator}
+        if op is NEG:
+            return self._times(args[0][0], {(): -1}), args[0][1]
+        if op is ADD or op is SUB:
+            return self._sum(args[0], args[1], 1 if op is ADD else -1)
+        if op is MUL or op is DIV:
+            (a, b), (c, d) = args[0], args[1][:: 1 if op is MUL else -1]
+            return self._times(a, c), self._times(b, d)
+        if (
+            op is POW
+            and (power := _whole(args[1])) is not None
+            and abs(power) <= self._highest_power
+        ):
+            top, bottom = args[0][:: 1 if power >= 0 else -1]
+            return self._power(top, abs(power)), self._power(bottom, abs(power))
+        if op is POW and node.args[0] is ops.EXP(1):
+            op, args = ops.EXP, args[1:]
+        place = self._places.setdefault((op, node.data, *map(_key, args)), len(self._unknowns))
+        if place == len(self._unknowns):
+            self._unknowns.append(node)
+        return {(place,): 1}, UNIT
+
+    def _sum(self, left: Ratio, right: Ratio, sign: int) -> Ratio:
+        (a, b), (c, d) = left, right
+        if b != d:
+            common = math.gcd(*b.values(), *d.values()) or 1  # it would grow with each term
+            b_only, d_only = ({key: n // common for key, n in own.items()} for own in (b, d))
+            a, c, b = self._times(a, d_only), self._times(c, b_only), self._times(b, d_only)
+        self._spend(len(c) + len(a) // 8)
+        total = a | {key: a.get(key, 0) + sign * value for key, value in c.items()}
+        return {key: value for key, value in total.items() if value}, b
+
+    def _power(self, terms: Terms, power: int) -> Terms:
+        product = UNIT
+        for _ in range(power):
+            product = self._times(product, terms)
+        return product
+
+    def _times(self, a: Terms, b: Terms) -> Terms:
+        if a == UNIT or b == UNIT:
+            return b if a == UNIT else a
+        self._spend(len(a) * len(b))
+        product: Terms = {}
+        for left, c in a.items():
+            for right, d in b.items():
+                key = tuple(sorted(left + right))
+                product[key] = product.get(key, 0) + c * d
+        if any(
+            len(key) > 100 or c.bit_length() > LONGEST_COEFFICIENT for key, c in product.items()
+        ):
+            raise OverflowError
+        return {key: c for key, c in product.items() if c}
+
+    def _spend(self, work: int) -> None:
+        self._budget -= work
+        if self._budget < 0:
+            raise OverflowError
 
 
-def _add(a: Polynomial, b: Polynomial, sign: int) -> Polynomial:
-    scale = math.lcm(a.scale, b.scale)
-    first, second = scale // a.scale, sign * scale // b.scale
-    terms = a.terms.copy() if first == 1 else {key: c * first for key, c in a.terms.items()}
-    for key, c in b.terms.items():
-        terms[key] = terms.get(key, 0) + c * second
-    return Polynomial(terms, scale)
+def _whole(ratio: Ratio) -> int | None:
+    top, bottom = ratio
+    if top.keys() - {()} or bottom.keys() != {()}:
+        return None
+    whole, rest = divmod(top.get((), 0), bottom[()])
+    return None if rest else whole
 
 
-def _multiply(a: Polynomial, b: Polynomial) -> Polynomial:
-    terms: dict[tuple[int, ...], int] = {}
-    for left, c in a.terms.items():
-        for right, d in b.terms.items():
-            key = left + right if left <= right else right + left  # in order, up to degree two
-            terms[key] = terms.get(key, 0) + c * d
-    return Polynomial(terms, a.scale * b.scale)
-
-
-def least_of_quadratic(quadratic: Polynomial) -> Fraction | None:
-    """Its minimum, if it has one, by completing squares (Bareiss's elimination)."""
-    size = max([k + 2 for key in quadratic.terms for k in key], default=1)
-    rows = [[0] * size for _ in range(size)]  # twice the form; the last variable stands for 1
-    for key, c in quadratic.terms.items():
-        i, j, *_ = *key, -1, -1
-        rows[i][j] += c
-        rows[j][i] += c
-    previous = 1
-    for k, row in enumerate(rows[:-1]):
-        pivot = row[k]
-        if pivot < 0 or (pivot == 0 and any(row[k:])):
-            return None
-        if pivot:
-            for i in range(k + 1, size):
-                pairs = zip(rows[i][i:], row[i:], strict=True)
-                rows[i][i:] = [(pivot * a - row[i] * b) // previous for a, b in pairs]
-            previous = pivot
-    return Fraction(rows[-1][-1], 2 * previous * quadratic.scale)
-
-
-def has_real_root(coefficients: list[int]) -> bool:
-    """By Sturm's theorem. The coefficients run from the constant up, and the last is not zero."""
-    a, b = coefficients, [k * c for k, c in enumerate(coefficients)][1:]
-    roots = 0
-    while b:
-        if (len(a) - len(b)) % 2:  # else the two change sign together, from -inf to inf
-            roots += 1 if (a[-1] > 0) == (b[-1] > 0) else -1
-        a, b = b, _negated_remainder(a, b)
-    return roots > 0
-
-
-def _negated_remainder(a: list[int], b: list[int]) -> list[int]:
-    """Up to a positive factor."""
-    if len(b) == 1:
-        return []
-    if b[-1] < 0:
-        b = [-c for c in b]
-    while len(a) >= len(b):
-        shifted = [0] * (len(a) - len(b)) + b
-        a = [b[-1] * c - a[-1] * d for c, d in zip(a, shifted, strict=True)]
-        while a and not a[-1]:
-            a.pop()
-    common = math.gcd(*a)
-    return [-c // common for c in a]
+def _key(ratio: Ratio) -> Any:
+    """The same for ratios that differ only by a constant factor above and below."""
+    scale = ratio[1][min(ratio[1])] if ratio[1] else 1
+    if scale == 1:
+        return tuple(frozenset(terms.items()) for terms in ratio)
+    return tuple(frozenset((key, Fraction(c, scale)) for key, c in t.items()) for t in ratio)

@@ -9,9 +9,10 @@ import numpy as np
 from symgd.arithmetic.floats import Array, on_scalars, to_float
 from symgd.arithmetic.intervals import MAY_BE_UNDEFINED, constant_interval
 from symgd.graph.nodes import MUL, NUMBER, ONE, POW, ZERO, Node
-from symgd.graph.polynomials import Polynomial, expand, has_real_root, least_of_quadratic
+from symgd.graph.polynomials import Polynomial, expand
 from symgd.graph.structure import never_negative, terms
 from symgd.graph.tape import Tape
+from symgd.proofs.positivity import has_real_root, least_of_quadratic
 
 TOLERANCE = 1e-8
 MOST_TERMS = 200  # of a sum of even powers
