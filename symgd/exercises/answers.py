@@ -207,6 +207,7 @@ def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], W
     if not isinstance(answer, str):
         return read_point(answer, names), None
     answer, value = without_frame(answer), None
+    _refuse_decimal_comma(labelled(answer)[1], len(names))
     if found := _VALUE_AT.fullmatch(answer):
         answer, value = found["point"], _WORDS.sub("", found["value"].rpartition("=")[2])
     elif (found := _CALL.fullmatch(answer)) and not {*split(found["point"])} & {*names}:
@@ -238,8 +239,7 @@ def _is_value(label: str | None, text: str, names: Sequence[str]) -> bool:
 def steps_in(text: str, names: Sequence[str]) -> dict[Any, str]:
     """The points in "3.4, 3.39", "(1, 2), (3, 4)", "1, 2; 3, 4" or "1: 3.4; 10: 3.31"."""
     size = len(names)
-    if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
-        raise ValueError("write a decimal with a point, or put a space after the comma of a list")
+    _refuse_decimal_comma(text, size)
     text = re.sub(r"->|→|,? (?:and )?then ", ";", text).strip()
     pieces = [piece for piece in split(text, ";\n") if piece]
     if len(pieces) == 1:
@@ -255,6 +255,11 @@ def steps_in(text: str, names: Sequence[str]) -> dict[Any, str]:
             raise ValueError(f"step {t} is given twice")
         steps[t] = point
     return steps
+
+
+def _refuse_decimal_comma(text: str, size: int) -> None:
+    if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
+        raise ValueError("write a decimal with a point, or put a space after the comma of a list")
 
 
 def _numbered(piece: str, names: Sequence[str]) -> tuple[int | None, str]:

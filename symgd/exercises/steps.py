@@ -31,6 +31,7 @@ MOST_DIAGNOSED = 5  # wrong steps whose slip is looked for
 LAST_FOLLOWED = 200  # the last step to which a student's own value, or a slip, is followed
 MOST_SHOWN = 30  # rows of right steps, and of others
 LARGEST_GUARD = 1e-4  # an eps above this was chosen to matter
+STUCK = "rounding has kept it from moving; give more digits"
 NO_EPS = "with eps taken as 0"
 
 SLIPS = {
@@ -194,6 +195,9 @@ class StepsQuestion:
             return mark, [replace(position, x=[number.value for number in written])]
         fitting = [p for p, grade in zip(reached, grades, strict=True) if grade is best]
         note = "" if fitting[0] is reached[0] else "from your own earlier value"
+        if note and any([number.value for number in written] == [*track.x] for track in tracks):
+            mark = _Mark(t, written, reached[0].x, None, STUCK)
+            return mark, [replace(fitting[0], x=[number.value for number in written])]
         rounded = [replace(p, x=[number.value for number in written]) for p in fitting[:2]]
         mark = _Mark(t, written, fitting[0].x, best, note if best else MORE_DIGITS)
         return mark, [*rounded, *fitting[:2]]

@@ -38,9 +38,10 @@ from symgd.reading.constants import literal
 from symgd.reading.cursor import NOT_OPERANDS, RELATIONS, Cursor, two_readings
 from symgd.reading.functions import FUNCTIONS, TRIGONOMETRIC, argument_counts
 from symgd.reading.leibniz import PARTIAL
-from symgd.reading.names import LOG_BASE, MARK, PI, SUBSCRIPT, E
+from symgd.reading.names import SUBSCRIPT
 from symgd.reading.pasted import FRACTION, ROOT, SQUARE_ROOT
 from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, TOO_DEEP, Tokens, is_name
+from symgd.reading.usage import LOG_BASE, MARK, PI, E
 
 Rule: TypeAlias = Generator[Any, Node, Node]
 

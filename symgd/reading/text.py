@@ -10,9 +10,10 @@ from symgd.reading.errors import FormulaError
 from symgd.reading.grammar import Parser
 from symgd.reading.headings import read_heading, statements
 from symgd.reading.leibniz import PARTIAL, with_operators
-from symgd.reading.names import Names, standing_alone
+from symgd.reading.names import Names
 from symgd.reading.pasted import canonical_name
 from symgd.reading.tokens import END, Tokens, tokenize
+from symgd.reading.usage import standing_alone
 
 __all__ = [
     "FormulaError",

@@ -123,3 +123,8 @@ def test_float_runs_pass_and_small_changes_fail(method):
 def test_bad_input(answers, settings, cause):
     with pytest.raises(ValueError, match=cause):
         check_steps("x^2", answers, 1, **settings)
+
+
+def test_rounding_back_to_the_same_point_is_no_step():
+    assert check_steps("x^2", "1.0, 1.0, 1.0", 1, lr=0.02).correct is None  # 0.96, 0.92, 0.88
+    assert check_steps("(x-1)^2", "1.02, 1.00, 1.00", 1.1, lr=0.4).correct
