@@ -10,7 +10,8 @@ from symgd.graph.nodes import SUB, Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.graph.sums import free_symbols
-from symgd.reading.lists import relations_in
+from symgd.reading.relations import refuse_units, relations_in
+from symgd.reading.symbols import with_plain_names
 from symgd.reading.text import names_alone, read_constraint
 from symgd.report import show_list, suggestion
 from symgd.result import Constraint
@@ -36,6 +37,7 @@ def with_constraints(
     own_symbols, relations = dict(reading.symbols), []
     for given in constraints:
         if isinstance(given, str):
+            given = with_plain_names(given, reading.symbols)
             relations += read_constraint(
                 given, names, constants=constants, beside=beside, parts=reading.parts
             )
@@ -43,6 +45,8 @@ def with_constraints(
             from symgd.reading.expressions import lower_constraint
 
             relations += lower_constraint(given, own_symbols)
+    strangers = {s.data for a, _, b in relations for s in symbols([a, b])} - {*names, *constants}
+    refuse_units([given for given in constraints if isinstance(given, str)], strangers)
     excesses = [SUB(b, a) if sign == ">=" else SUB(a, b) for a, sign, b in relations]
     reading = reading._replace(symbols=own_symbols)
     formula = Formula(reading, params=params, assume=assume, _also=excesses)

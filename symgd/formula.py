@@ -68,7 +68,7 @@ class Formula(Reportable):
         self.params = {name_of(key): value for key, value in (params or {}).items()}
         declared = [*(order or ()), *_declared, *declared_names(assume)]
         reading = read_source(source, declared, list(self.params))
-        self.read, heading, self._symbols, self.named_parts = reading
+        self.read, heading, self.own_symbols, self.named_parts = reading
         self.assumptions: dict[str, Assumption] = {}
         if isinstance(source, Formula):
             self.params, self.assumptions = source.params | self.params, source.assumptions
@@ -77,12 +77,12 @@ class Formula(Reportable):
         if order is None and heading is not None:
             order = [name for name in heading if name not in self.params]
         self._order, parts = order, [self.read, *_also]
-        if assume or self._symbols:
+        if assume or self.own_symbols:
             self.assumptions = self._assumed(assume or {}, parts)
         if _table:  # batches need even a short sum to stay a loop
             (self.layout, self.arrays), self.looped = _table, True
         else:
-            resolved = Resolved(parts, self.params, oriented=self._symbols)
+            resolved = Resolved(parts, self.params, oriented=self.own_symbols)
             parts, self.layout = resolved.parts, resolved.layout(order, self.assumptions)
             self.arrays, self.looped = resolved.arrays, resolved.looped
         self._resolved = parts[0]
@@ -93,7 +93,7 @@ class Formula(Reportable):
         """All that is assumed, by `assume` and by the symbols, checked against the params."""
         if not isinstance(assume, Mapping):
             raise ValueError('assume is a mapping by name, such as {"n": "positive"}')
-        given = [(name, Assumption.of_symbol(own)) for name, own in self._symbols.items()]
+        given = [(name, Assumption.of_symbol(own)) for name, own in self.own_symbols.items()]
         known = {node.data for node in symbols(parts)} if assume else set()
         known |= {name.partition("[")[0] for name in known} | {*(self._order or ())}
         for key, words in assume.items():
@@ -114,8 +114,10 @@ class Formula(Reportable):
 
     def _require_fixed_times(self) -> None:
         """A sympy q(t) is one variable, which would not follow a t that changes."""
-        for own in self._symbols.values():
-            for time in {*map(name_of, times_of(own))} & self._symbols.keys() - self.params.keys():
+        for own in self.own_symbols.values():
+            for time in {
+                *map(name_of, times_of(own))
+            } & self.own_symbols.keys() - self.params.keys():
                 raise ValueError(
                     f"{own} is an undefined function of {time}, which is not fixed; "
                     f"put a formula in its place, or give {time} in params"
@@ -162,7 +164,7 @@ class Formula(Reportable):
             name: sympy.Symbol(name, **dict.fromkeys(assumption.words, True))
             for name, assumption in self.assumptions.items()
         }
-        return list(to_sympy(roots, {**assumed, **self._symbols}))
+        return list(to_sympy(roots, {**assumed, **self.own_symbols}))
 
     @cached_property
     def symbols(self) -> tuple[Any, ...]:
@@ -322,7 +324,7 @@ def read_source(
         return read_formula(source, declared, constants=constants, **context)
     if isinstance(source, Formula):
         order = None if source._order is None else tuple(source._order)
-        return Reading(source.read, order, source._symbols, dict(source.named_parts))
+        return Reading(source.read, order, source.own_symbols, dict(source.named_parts))
     if isinstance(source, Reading | Node):
         return source if isinstance(source, Reading) else Reading(source, None)
     if callable(source) and not hasattr(source, "free_symbols"):

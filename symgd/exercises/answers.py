@@ -1,12 +1,12 @@
 """Answers as students write them: lists, labels, and numbers whose digits count."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from symgd.arithmetic.exact import Exact, alike, as_float, exact, is_finite
 from symgd.exercises import display
@@ -32,11 +32,14 @@ _CALL = re.compile(r"(?:min\w* *:? +)?[^\W\d]\((?P<point>.+)\) *[=≈] *(?P<valu
 _VALUE_AT = re.compile(r"(?P<value>.*?),? *\b(?:at|when|for)\b *(?P<point>.+)")
 _WORDS = re.compile(r"(?i)\b(the|a|local|global|absolute|min\w*|value|of|is|occurs|point)\b|:")
 _FUNCTION_LABEL = re.compile(
-    r"(?i:min\w* +)?(?:(?P<letter>[^\W\d])(_?\{?min\}?|\*)?(\(.*\))?|(?i:value))"
+    r"(?i:min\w* +)?(?:(?P<letter>[^\W\d])(_?\{?min\}?|\*)?(\(.*\))?|(?i:value|min\w*))"
 )
-_BEST = re.compile(r"(?:\^?\{?\*\}?|_min)$")
+_BEST = re.compile(r"(?:\^?\{?\*\}?|_min|_new)$")
 _INDEXED = re.compile(r"(\w+?)[_^({\[]*(\d{1,9})[)}\]]*")
-_STEP = re.compile(r"(?i)(?:step)?\s*(\d{1,9})")
+_STEP = re.compile(  # 2, step 2, 2nd step, after 2 iterations x
+    r"(?i)(?:after )?(?:step|iter\w*)?\s*(\d{1,9})(?:st|nd|rd|th)?"
+    r"(?: (?:steps?|iter\w*)(?:,? \w+)?)?"
+)
 _NO_NAME = re.compile(r"[-+/!'′’](?!value|coord)|^\d|\^\{?\d")  # as 2x, x^2 and f'(x) are none
 _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
 
@@ -84,6 +87,12 @@ def by_name(entries: Any, names: Sequence[str], what: str) -> list[Any]:
             f"{what} needs one entry for each of {show_list(names)}, not {len(entries)}"
         )
     return list(entries)
+
+
+def variable_meant(name: str, names: Collection[str]) -> str:
+    """The variable x1 for x_1, or the other way round. Any other name stays."""
+    twins = (known for known in names if known.replace("_", "") == name.replace("_", ""))
+    return name if name in names or not name[-1:].isdigit() else next(twins, name)
 
 
 def value_of(constant: Node) -> Exact:
@@ -192,21 +201,29 @@ def _name_and_step(label: str, names: Sequence[str]) -> tuple[str, int | None]:
     >>> [_name_and_step(label, ["x", "y_1"]) for label in ("x*", "x₂", "x^{(3)}", "y_1")]
     [('x', None), ('x', 2), ('x', 3), ('y_1', None)]
     """
-    name = _BEST.sub("", name_of(label).replace(" ", ""))
+    name = variable_meant(_BEST.sub("", name_of(label).replace(" ", "")), names)
     found = None if name in names else _INDEXED.fullmatch(name)
     return (found[1], int(found[2])) if found else (name, None)
 
 
-def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], Written | None]:
+class Claim(NamedTuple):
+    """A point, and any other number that an answer gives, with its label."""
+
+    point: list[Written]
+    value: Written | None = None
+    label: str = "f"
+
+
+def point_and_value(answer: Any, names: Sequence[str]) -> Claim:
     """The point in "f(2) = 3", "3 at x = 2" or "x = 2, y = 3", and the value there if it is given.
 
-    >>> point, value = point_and_value("f(1, 2) = 3", ["x", "y"])
+    >>> point, value, _ = point_and_value("f(1, 2) = 3", ["x", "y"])
     >>> [number.text for number in point], value.text
     (['1', '2'], '3')
     """
     if not isinstance(answer, str):
-        return read_point(answer, names), None
-    answer, value = without_frame(answer), None
+        return Claim(read_point(answer, names))
+    answer, value, said = without_frame(answer), None, None
     _refuse_decimal_comma(labelled(answer)[1], len(names))
     if found := _VALUE_AT.fullmatch(answer):
         answer, value = found["point"], _WORDS.sub("", found["value"].rpartition("=")[2])
@@ -220,17 +237,23 @@ def point_and_value(answer: Any, names: Sequence[str]) -> tuple[list[Written], W
                 f"{shorten(answer, 40)} is a value; give the point, as {names[0]} = ..."
             )
         if len(values) == 1:
-            answer, value = ", ".join(p for p in pieces if p not in values), labelled(values[0])[1]
+            answer = ", ".join(piece for piece in pieces if piece not in values)
+            said, value = labelled(values[0])
+        elif len(names) == 1 and len(pieces) == 2 and answer[0] == "(" and "=" not in answer:
+            answer, value = pieces  # a vertex
     for label, _ in _entries(answer):
         if label and _NO_NAME.search(name_of(label)) and re.search(r"[^\W\d]", label):
             raise ValueError(f"{shorten(label, 40)} is no variable; write {names[0]} = ...")
-    return read_point(answer, names), Written.read(value) if value and value.strip() else None
+    number = Written.read(value) if value and value.strip() else None
+    return Claim(read_point(answer, names), number, said or "f")
 
 
 def _is_value(label: str | None, text: str, names: Sequence[str]) -> bool:
     """Whether a label such as f, f(x*) or y_min is that of the function, and not of a variable."""
     found = _FUNCTION_LABEL.fullmatch(label or "")
     if not found or name_of(found[0].rstrip("*")) in names or len(components(text)) > 1:
+        return False
+    if not found["letter"] and labelled(text)[0]:  # "minimum: x = 2"
         return False
     letter = name_of(found["letter"] or "f")
     return letter != "x" and not any(name.startswith(letter) for name in names)
@@ -247,6 +270,7 @@ def steps_in(text: str, names: Sequence[str]) -> dict[Any, str]:
         points = size == 1 or all(len(components(labelled(part)[1])) > 1 for part in parts)
         pieces = parts if points else pieces
     steps: dict[Any, str] = {}
+    _refuse_other_quantities(pieces, names)
     t = 0
     for piece in pieces:
         number, point = _numbered(piece, names)
@@ -260,6 +284,18 @@ def steps_in(text: str, names: Sequence[str]) -> dict[Any, str]:
 def _refuse_decimal_comma(text: str, size: int) -> None:
     if size == 1 and re.fullmatch(r"\s*-?\d+,\d+\s*", text):
         raise ValueError("write a decimal with a point, or put a space after the comma of a list")
+
+
+def _refuse_other_quantities(pieces: Sequence[str], names: Sequence[str]) -> None:
+    """Points may go by any one letter, but "x = 2.4, f(x) = 5.76" is not two of them."""
+    labels = [label for piece in pieces if (label := labelled(_numbered(piece, names)[1])[0])]
+    stems = [_name_and_step(label, names)[0] for label in labels]
+    named = {stem for stem in stems if stem.isidentifier()}
+    others = [stem for stem in stems if re.fullmatch(r"[^\W\d]'?\([^\W\d].*\)", stem)]
+    if len(names) == 1 and len(named) > 1:
+        others += sorted(named - {*names})
+    if others:
+        raise ValueError(f"{shorten(others[0], 40)} is no step; give only {show_list(names)}")
 
 
 def _numbered(piece: str, names: Sequence[str]) -> tuple[int | None, str]:

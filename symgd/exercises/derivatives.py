@@ -11,7 +11,7 @@ from typing import Any
 from symgd.arithmetic.exact import as_float, is_finite
 from symgd.assumptions import Assume, assumption_for
 from symgd.exercises import display
-from symgd.exercises.answers import by_name, components, without_frame
+from symgd.exercises.answers import by_name, components, variable_meant, without_frame
 from symgd.exercises.labels import Label, Partial, entry_labels, read_label, show_partial
 from symgd.exercises.mismatches import Mismatch, MismatchSearch
 from symgd.exercises.mistakes import likely_mistakes
@@ -22,6 +22,7 @@ from symgd.graph.nodes import ZERO, substitute, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.reading.lists import is_enclosed, split
+from symgd.reading.symbols import with_plain_names
 from symgd.reading.text import FormulaError, holds_derivative, names_alone
 from symgd.report import Fields, Math, shorten, show_list
 from symgd.variables import name_of
@@ -29,6 +30,7 @@ from symgd.verdict import Verdict
 
 # A first side of this form is a label, though it may say nothing: "slope =", "g(x) =".
 _LABEL = re.compile(r"^$|['′’∂∇]|[/{]\s*d|\\(nabla|partial|prime)|^[^\W\d][\w {}]*$|^[fgh]\w*\(")
+_NAMED_DERIVATIVE = re.compile(r"(?:(?<![A-Za-z])d|∂|\\partial) ?\\?\w+ ?(?:/|\} ?\{)")
 _ARITHMETIC = re.compile(r"^-|^\d+\*?[^\W\d]|[!<>+]")  # makes it none, as in "2f'(x) ="
 
 
@@ -148,6 +150,8 @@ class DerivativeQuestion:
                     labels.append(Label(1, (name_of(side),)))
                 else:
                     sides.append(side)
+            elif len(_NAMED_DERIVATIVE.findall(side)) > 1 and k:  # the chain rule, in letters
+                continue
             elif k and holds_derivative(side):  # working, as in "y' = d/dx (x^2) = 2x"
                 sides.append(side)
             elif (not k or not self._is_formula(side)) and (label := read_label(side, self.names)):
@@ -182,7 +186,13 @@ class DerivativeQuestion:
         """The derivatives that an entry claims to be."""
         found = []
         for label in entry.labels:
-            by = label.by or own or entry.labels[0].by
+            by = tuple(variable_meant(name, self.names) for name in label.by)
+            by = by or own or entry.labels[0].by
+            parts = self.formula.named_parts
+            for name in (name for name in (label.of, *by) if name in parts):
+                if name in by or parts[name] is not self.formula.read:
+                    advice = "give only the derivative of the whole, by a variable"
+                    raise ValueError(f"{shorten(name, 40)} is a part of the formula; {advice}")
             if len(by) != label.order:
                 if len(self.asked) > 1:
                     raise ValueError("a label must say by which variables, as f_xy does")
@@ -221,11 +231,15 @@ class DerivativeQuestion:
         formula = self.formula
         if isinstance(side, Formula):
             return side
+        side = with_plain_names(side, formula.own_symbols) if isinstance(side, str) else side
         reading = read_source(
             side, sorted(self.names), list(formula.params), parts=formula.named_parts
         )
-        if named := {symbol(label.of): formula.read for label in labels if label.of}:
-            reading = reading._replace(root=substitute([reading.root], named)[0])
+        strays = [node for node in symbols([reading.root]) if node.data not in self.names]
+        meant = {node: symbol(variable_meant(node.data, self.names)) for node in strays}
+        meant |= {symbol(label.of): formula.read for label in labels if symbol(label.of) in meant}
+        if meant:
+            reading = reading._replace(root=substitute([reading.root], meant)[0])
         used = {node.data.partition("[")[0] for node in symbols([reading.root])}
         return Formula(reading, params={k: v for k, v in formula.params.items() if k in used})
 

@@ -23,11 +23,12 @@ from symgd.formula import Formula, Params, Source, as_formula
 from symgd.optimize import minimize
 from symgd.report import Fields
 from symgd.result import Result, Status
-from symgd.variables import Bounds
+from symgd.variables import Bounds, name_of
 from symgd.verdict import Verdict
 
 MOST_BOXES = 20_000
 MOST_STEPS = 300  # of a search that starts near its goal
+_USUAL_NAMES = "fyzFJL"  # of a function's value; h = 2 may be something else
 KINDS = {
     "maximum": "a local maximum",
     "saddle": "a saddle",
@@ -162,7 +163,10 @@ class MinimumQuestion:
         return bool(np.all((self.low <= floats(x)) & (floats(x) <= self.high)))
 
     def check(self, answer: Any) -> Verdict:
-        written, value = point_and_value(answer, self.land.names)
+        written, value, label = point_and_value(answer, self.land.names)
+        named = self.formula.named_parts.get(name_of(label))
+        if named is not None and named is not self.formula.read:
+            raise ValueError(f"{label} is a part of the formula; give only the variables")
         pairs = zip(self.land.names, written, strict=True)
         said = ", ".join(f"{name} = {number.text}" for name, number in pairs)
         given = [number.value for number in written]
@@ -192,6 +196,8 @@ class MinimumQuestion:
             fitting = [height for height in heights if _fits([value], [height])]
             if not fitting:
                 message = f"{said} is right, but f there is {value.like(here)}, not {value.text}"
+                if named is None and len(label) == 1 and label not in _USUAL_NAMES:
+                    return self._verdict(None, f"{message}; the formula has no {label}")
                 return self._verdict(False, message, "wrong_value")
             if value.coarse and not value.within(fitting[0], _slack(fitting[0])):
                 return self._verdict(None, MORE_DIGITS)

@@ -1,5 +1,6 @@
 """A model joined to its data: which names are columns, and which are parameters."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -193,7 +194,9 @@ def _refuse_bare_e(
 ) -> None:
     """Refuse an e that was read as 2.718, but stands where a parameter would."""
     e = symbol("e")
-    if "e" not in names_alone(text) or e in walk([side for side in sides if side is not None]):
+    if "e" not in names_alone(text) or re.search(r"(?:^|;)\s*e\s*=", text):  # or a part
+        return
+    if e in walk([side for side in sides if side is not None]):
         return
     # Once it is read, e is the same as exp(1); only a second reading shows where it stood.
     _, right = read_model(text, [*declared, "e"], constants=constants, columns=columns)

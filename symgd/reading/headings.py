@@ -26,6 +26,15 @@ def statements(tokens: Tokens) -> list[Tokens]:
     return [tokens.between(a + 1, b) for a, b in pairwise([-1, *ends, len(tokens.words) - 1])]
 
 
+def check_line_breaks(tokens: Tokens) -> None:
+    """Doubt `a = 3` above `x^2`: a line break between factors may be meant to end a part."""
+    if "\n" in tokens.plain.text.strip() and not tokens.plain.is_latex:
+        for k, (word, after) in enumerate(pairwise(tokens.words[:-1])):
+            is_product = re.fullmatch(r"[\w)][\w(]", word[-1] + after[0])
+            if is_product and "\n" in tokens.plain.text[tokens.starts[k] : tokens.starts[k + 1]]:
+                tokens.doubt("this line may be a factor, or follow a part; write * or ;", k + 1)
+
+
 def read_heading(tokens: Tokens) -> Heading:
     """A leading `f(x, y) =`, `f =` or `=`."""
     if "=" not in tokens.plain.text or "=" not in tokens.words:

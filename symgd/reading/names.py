@@ -31,6 +31,7 @@ SUBSCRIPT = "#["  # the bracket of x[i + 1], as against one that groups
 LONGEST_PRODUCT = 64  # letters; a longer name is never split
 
 _CONNECTIVES = {"and", "or", "not"}
+_PROSE = {"where", "with", "when"}
 _KEYWORDS = {"for", "in", "if", "else", "is", "import", "def", "return", "while", "mod"}
 _ORDINARY = re.compile(r"(?![eT]|[xX]10$)[A-Za-z](_?[0-9]+)?")  # a variable, but before a bracket
 _NUMBERED = re.compile(r"[A-Za-z]+_?[0-9]+|[A-Za-z]+")
@@ -160,6 +161,8 @@ class Names(Usage):
         elif word in OTHER_NAMES and (starts_argument(after) or (after == "^" and self.on_paper)):
             advice = f"write that, or declare {word}"
             self.tokens.doubt(f"{word} probably means {OTHER_NAMES[word]}; {advice}", k)
+        elif word in _PROSE and after != "(":
+            self.tokens.doubt(f"{word} is a word here, and no name; write only the formula", k)
         elif len(word) == 1:
             self._check_call(word, k, after)
         elif likely := self._likely_function(word, after):

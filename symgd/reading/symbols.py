@@ -1,5 +1,7 @@
 """The sympy objects that stand for one variable: symbols, and q(t) with its derivatives in time."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -24,3 +26,11 @@ def symbol_name(own: Any) -> str:
     if getattr(own, "is_Derivative", False) and times_of(own):
         return f"{own.expr.name}_{'d' * int(own.derivative_count)}ot"
     return str(getattr(own, "name", own))
+
+
+def with_plain_names(text: str, symbols: Mapping[str, Any]) -> str:
+    """Text with each q(t) among some symbols, as sympy prints it, replaced by its name."""
+    printed = {str(own): name for name, own in symbols.items() if times_of(own)}
+    for form in sorted(printed, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W\d]){re.escape(form)}", f"{printed[form]} ", text)
+    return text

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from symgd.graph.nodes import SYMBOL, Node, symbol, walk
+from symgd.graph.structure import symbols
 from symgd.reading.cursor import RELATIONS
 from symgd.reading.errors import FormulaError
 from symgd.reading.grammar import Parser
-from symgd.reading.headings import read_heading, statements
+from symgd.reading.headings import check_line_breaks, read_heading, statements
 from symgd.reading.leibniz import PARTIAL, with_operators
 from symgd.reading.names import Names
 from symgd.reading.pasted import canonical_name
-from symgd.reading.tokens import END, Tokens, tokenize
-from symgd.reading.usage import standing_alone
+from symgd.reading.scopes import words_inside
+from symgd.reading.tokens import END, Tokens, is_name, tokenize
+from symgd.reading.usage import MARK, standing_alone
 
 __all__ = [
     "FormulaError",
@@ -69,7 +71,10 @@ def read_formula(
     if name is not None and heading is None and name in parser.words and name not in scope.parts:
         raise tokens.error(f"{name[:40]} is on both sides of =, so this is an equation", body - 1)
     _expect_end(parser, "not a quantity")
-    return Reading(root, heading, parts=scope.parts)
+    if name is None or heading is not None or scope.declares(name):
+        return Reading(root, heading, parts=scope.parts)
+    check_line_breaks(tokens)
+    return Reading(root, heading, parts={**scope.parts, name: root})
 
 
 def read_model(
@@ -170,6 +175,9 @@ class _Scope:
         self._spelled = [{*map(canonical_name, names)} for names in given]
         self.beside, self._unused = set(self.beside), dict[str, Tokens]()
 
+    def declares(self, name: str) -> bool:
+        return any(name in names for names in self._spelled)
+
     def parser(self, tokens: Tokens, body: int = 0) -> Parser:
         if tokens.words[body] == END and body:
             raise tokens.error("this = has nothing after it", body - 1)
@@ -188,7 +196,19 @@ class _Scope:
             self._unused.pop(word, None)
             if word[0] == PARTIAL and word[1:] in self.parts:
                 raise tokens.error(f"{word[1:41]} is a named part, and no variable", k)
+            if word in self.parts and self._looks_called(tokens, k):
+                advice = "write it alone, or put * before the bracket"
+                raise tokens.error(f"the part {word[:40]} takes no arguments; {advice}", k)
         return Parser(tokens, "E" in names.declared, self.parts)
+
+    def _looks_called(self, tokens: Tokens, k: int) -> bool:
+        """Whether a part stands before what may be arguments: R(q) or h(2), but not a(1 - a)."""
+        if tokens.words[k + 1] != "(" or not tokens.glued(k + 1):
+            return False
+        inside = list(words_inside(tokens.words, k + 1))
+        own = {node.data for node in symbols([self.parts[tokens.words[k]]])}
+        named = {word for word in inside if is_name(word) or word[0] == MARK}
+        return len(inside) == 1 or named <= own
 
     def last_parser(self, definitions: Sequence[Tokens], last: Tokens, body: int) -> Parser:
         """Read the named parts, and give the parser of the formula that follows them."""
@@ -198,7 +218,8 @@ class _Scope:
         for tokens in definitions:
             name, arguments, start = read_heading(tokens)
             if name is None or arguments is not None:
-                raise tokens.error("what stands before a ; is a named part, as in z = 2x", 0)
+                reason = "a ; ends a named part, which has no arguments, as in z = 2x; sin(z)"
+                raise tokens.error(reason, 0)
             parser = self.parser(tokens, start)
             node = parser.expression()
             _expect_end(parser, "not a quantity")

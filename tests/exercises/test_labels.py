@@ -52,6 +52,8 @@ from symgd import check_derivative, check_minimum, check_steps, derive, grade
         ("x^3", "d/dx (3x^2) = 6x", {"order": 2}, True),
         ("x^2 + y^2 - 25", "dy/dx = 2x", {}, False),
         ("y = x^x", "y' = y(1 + ln x)", {}, True),
+        ("sin(x^2)", "dy/dx = dy/du * du/dx = 2x cos(x^2)", {}, True),
+        ("w1^2 + 3 w1 w2", "∂L/∂w_1 = 2w_1 + 3w_2", {}, True),
         ("x^(a-b)", "(a-b) x^(a-1)/x^b", {"wrt": "x"}, True),
         ("x^(2a-b)", "(2a-b) x^(2a)/x^(b+1)", {"wrt": "x"}, True),
     ],
@@ -181,6 +183,8 @@ def test_what_does_not_give_the_point_is_refused(answer):
         ("x₀ = 1, x₁ = 0.8, x₂ = 0.64", [1], True),
         ("x^{(0)} = 1, 0.8", [1], True),
         ("x₂ = 0.8", [1], False),
+        ("after 2 steps x = 0.8", [1], False),
+        ("2nd step: x = 0.64", [1], True),
         ("x0 = (1, 2), x1 = (0.8, 1.6)", [1, 2], True),
         ("(y_2, x_2) = (1.28, 0.64)", [1, 2], True),
         ("y1 = 1.6, x1 = 0.8", [1, 2], True),
@@ -189,3 +193,17 @@ def test_what_does_not_give_the_point_is_refused(answer):
 def test_the_index_of_a_label_is_its_step(answer, start, correct):
     formula = "x^2 + y^2" if len(start) > 1 else "x^2"
     assert check_steps(formula, answer, start, lr=0.1).correct is correct
+
+
+def test_another_quantity_is_not_marked_as_the_one_asked_for():
+    with pytest.raises(ValueError, match="is no step"):
+        check_steps("x^2", "x1 = 2.4, f(x1) = 1.92", 3, lr=0.1)
+    with pytest.raises(ValueError, match="is a part"):
+        check_minimum("y = 10 - x; x^2 + y^2", "x = 5, y = 50")
+    with pytest.raises(ValueError, match="is a part"):
+        check_derivative("u = 3x + 1; y = u^5", "du/dx = 15u^4")
+    assert check_minimum("(x - 4)^2", "x = 4, h = 2").correct is None
+
+
+def test_a_vertex_gives_the_point_and_the_value():
+    assert [check_minimum("x^2 - 4x + 7", f"(2, {y})").correct for y in (3, 4)] == [True, False]

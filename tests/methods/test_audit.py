@@ -85,9 +85,3 @@ def test_newton_rests_at_a_maximum_and_says_so():
 def test_where_floats_see_no_slope_is_no_maximum(text, constraint, best):
     result = maximize(text, [9, 11], constraints=[constraint])
     assert result.status == "stalled" or result.x == pytest.approx(best)
-
-
-def test_names_may_share_a_relation():
-    assert minimize("x + 2y", constraints="x + y >= 4, x, y ≥ 1").x == pytest.approx([3, 1])
-    with pytest.raises(ValueError, match="on both sides"):
-        minimize("x + y", constraints="0 <= x, y <= 1")

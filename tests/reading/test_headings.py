@@ -30,7 +30,7 @@ def test_parts_read_as_sympy_substitutes_them(seed):
         ("u = x^3; d/dx (u)", ("x",), 12),
         ("u = d/dx x^3; u + d/dx x", ("x",), 13),
         ("n = 2; sum(x[i], i, 0, n - 1) + x[n - 1]", ("x[0]", "x[1]"), 6),
-        ("θ = x + 1; θ(x + 3)", ("x",), 15),
+        ("θ = x + 1; θ(θ + 2)", ("x",), 15),
     ],
 )
 def test_parts_beside_other_notation(text, variables, value):
@@ -44,7 +44,9 @@ def test_parts_beside_other_notation(text, variables, value):
         ("a = z + 1; z = 2x; a + z", "z names a part"),
         ("x = x + 1; x^2", "x names a part"),
         ("u = x^2; d/du (u)", "no variable"),
-        ("f(x) = x^2; f(x) + 1", "is a named part"),
+        ("f(x) = x^2; f(x) + 1", "no arguments"),
+        ("R = 9q - q^2; R(q) - q", "takes no arguments"),
+        ("a = 3\nx^2", "may be a factor"),
         ("c = 0; x/c", "division by zero"),
         ("max(x; y)", "separated by commas"),
         ("z = 2x;", "must follow"),
