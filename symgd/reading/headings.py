@@ -8,6 +8,8 @@ from symgd.reading.functions import FUNCTIONS
 from symgd.reading.pasted import canonical_name
 from symgd.reading.tokens import NESTING, Tokens, is_name
 
+MOST_PARTS = 1000  # each is read with all the names before it
+
 
 class Heading(NamedTuple):
     name: str | None
@@ -21,6 +23,8 @@ def statements(tokens: Tokens) -> list[Tokens]:
         return [tokens]
     depths = list(accumulate(NESTING.get(word, 0) for word in tokens.words))
     ends = [k for k, word in enumerate(tokens.words) if word == ";" and depths[k] <= 0]
+    if len(ends) > MOST_PARTS:
+        raise tokens.error(f"a formula has {MOST_PARTS:,} named parts at most", ends[MOST_PARTS])
     if ends and ends[-1] == len(tokens.words) - 2:
         raise tokens.error("a ; ends a named part, and the formula must follow it", ends[-1])
     return [tokens.between(a + 1, b) for a, b in pairwise([-1, *ends, len(tokens.words) - 1])]

@@ -51,15 +51,17 @@ def relations_in(text: str) -> list[str]:
 def _pieces(text: str) -> Iterator[str]:
     text = re.sub(r"(?<!\\)\\[,;]", " ", _OPENING.sub("", text.replace("$", " ")))
     for listed in split(_JOINING.sub(",", text), ",;"):
-        piece, *lines = [line for line in split(_BREAK.sub("\n", listed), "\n") if line] or [""]
-        for line in lines:
-            is_whole = re.search(_RELATION, piece) and not _UNFINISHED.search(piece)
-            is_term = line[0] in "+-*/^" and not re.search(_RELATION, line)
-            if is_whole and not (is_term or re.match(_RELATION, line)):
-                yield piece
-                piece = ""
-            piece = f"{piece} {line}".lstrip()
-        yield piece
+        lines: list[str] = []
+        is_related = False
+        for line in filter(None, split(_BREAK.sub("\n", listed), "\n")):
+            relation = re.search(_RELATION, line)
+            goes_on = relation.start() == 0 if relation else line[0] in "+-*/^"
+            if is_related and not (goes_on or _UNFINISHED.search(lines[-1])):
+                yield " ".join(lines)
+                lines, is_related = [], False
+            lines.append(line)
+            is_related |= bool(relation)
+        yield " ".join(lines)
 
 
 def refuse_units(texts: Sequence[str], names: Collection[str]) -> None:

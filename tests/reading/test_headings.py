@@ -50,6 +50,7 @@ def test_parts_beside_other_notation(text, variables, value):
         ("c = 0; x/c", "division by zero"),
         ("max(x; y)", "separated by commas"),
         ("z = 2x;", "must follow"),
+        pytest.param("z = x; " * 1001 + "z", "1,000 named parts", id="too many"),
     ],
 )
 def test_what_would_mislead_is_refused(text, reason):
