@@ -320,7 +320,7 @@ class Parser(Cursor):
             self._check_adjacent()
             place, factor = self.k, (yield from self._factor())
             runs_on = self._runs_on(name, start, place)
-            if runs_on is False:
+            if runs_on is False and not self.tokens.first_format:
                 self.read_ahead[place], self.k = (factor, self.k), place
                 return argument
             if runs_on is None:

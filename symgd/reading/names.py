@@ -205,7 +205,7 @@ class Names(Usage):
 
     def _numbered(self, word: str, k: int, after: str) -> list[str] | None:
         """The factors of `w_1x_1`, and of `x1x2` if each is known."""
-        if found := _SUBSCRIPTED.fullmatch(word):
+        if not self.tokens.first_format and (found := _SUBSCRIPTED.fullmatch(word)):
             head, stem, rest = found.groups()
             if not (len(stem) == 1 or stem in SPELLED_GREEK or self.on_paper):
                 self.tokens.doubt(_name_or_product(word, [head, rest]), k)

@@ -1,7 +1,8 @@
 """Text in, graph out: formulas, models, constraints and numbers. The text is never executed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from symgd.graph.nodes import SYMBOL, Node, symbol, walk
@@ -62,10 +63,25 @@ def read_formula(
     ('2*x*y + sqrt(x)', ('y', 'x'))
     """
     tokens = tokenize(text)
-    tokens.doubts = doubts
+    tokens.doubts, given = doubts, ([*declared], [*constants], [*beside], parts or {})
+    try:
+        return _reading(tokens, *given)
+    except FormulaError as error:
+        if doubts is None:
+            raise
+        with suppress(FormulaError):  # a stored sheet must open, as it did with √x_1y
+            reading = _reading(replace(tokens, first_format=True), *given)
+            doubts.append(error.reason)
+            return reading
+        raise
+
+
+def _reading(
+    tokens: Tokens, declared: list[str], constants: list[str], beside: list[str], parts: Parts
+) -> Reading:
     *definitions, tokens = statements(tokens)
     name, heading, body = read_heading(tokens)
-    scope = _Scope([*declared, *(heading or ())], constants, beside=beside, parts=parts or {})
+    scope = _Scope([*declared, *(heading or ())], constants, beside=beside, parts=parts)
     parser = scope.last_parser(definitions, tokens, body)
     root = parser.expression()
     if name is not None and heading is None and name in parser.words and name not in scope.parts:
@@ -189,7 +205,10 @@ class _Scope:
         if self.parts:
             declared = declared.union(self.parts)
             constants = constants | {name for name, node in self.parts.items() if node.constant}
-        tokens = with_operators(tokens, declared | constants | columns)
+        if tokens.first_format:
+            declared = declared | {word for word in tokens.words if "cosec" in word}
+        else:
+            tokens = with_operators(tokens, declared | constants | columns)
         names = Names(tokens, declared, constants, columns, beside=self.beside)
         tokens = names.resolve()
         for k, word in enumerate(tokens.words if self.parts else ()):

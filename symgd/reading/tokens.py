@@ -48,6 +48,7 @@ class Tokens:
     words: list[str]
     starts: list[int]
     doubts: list[str] | None = None
+    first_format: bool = False  # of sheets: x_1y, mv, dx and cosec are names, and arguments run on
 
     def doubt(self, reason: str, k: int) -> None:
         """Refuse words that have a literal reading, because another is as likely to be meant."""

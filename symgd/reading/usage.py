@@ -67,7 +67,8 @@ class Usage:
     def has_star(self) -> bool:
         """Whether products are spelled out. LaTeX uses its dot for only some of them."""
         plain = self.tokens.plain
-        return "*" in self.words and ("*" in plain.typed or not plain.is_latex)
+        is_for_all = "*" in plain.typed or not plain.is_latex or self.tokens.first_format
+        return "*" in self.words and is_for_all
 
     @cached_property
     def on_paper(self) -> bool:
@@ -110,7 +111,8 @@ class Usage:
         )
 
     def _is_latex_product(self, word: str, after: str) -> bool:
-        if not (self.on_paper and self.tokens.plain.is_latex) or word in SPELLED_GREEK:
+        is_set_as_maths = self.on_paper and self.tokens.plain.is_latex
+        if not is_set_as_maths or self.tokens.first_format or word in SPELLED_GREEK:
             return False
         if word[0] == "d" or function_after_letters(word, after):  # dx, or the xln of xln x
             return False
