@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from symgd.graph.sums import stem
 from symgd.report import shorten, show_list, suggestion
 
 Assume: TypeAlias = Mapping[Any, Any]
@@ -85,5 +86,5 @@ class Assumption:
 
 def assumption_for(name: str, assumptions: Mapping[str, Assumption]) -> Assumption:
     """That of a variable, or of the array that it is an element of."""
-    own, of_array = (assumptions.get(key, Assumption()) for key in (name, name.partition("[")[0]))
+    own, of_array = (assumptions.get(key, Assumption()) for key in (name, stem(name)))
     return own | of_array

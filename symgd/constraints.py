@@ -9,7 +9,7 @@ from symgd.formula import Formula, Params, Source, as_formula, declared_names, r
 from symgd.graph.nodes import SUB, Node
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.graph.sums import free_symbols
+from symgd.graph.sums import free_symbols, stem
 from symgd.reading.relations import refuse_units, relations_in
 from symgd.reading.symbols import with_plain_names
 from symgd.reading.text import names_alone, read_constraint
@@ -55,7 +55,7 @@ def with_constraints(
         for (a, sign, b), excess in zip(relations, formula.companions, strict=True)
     ]
     if not formula.root.constant:  # else the constraints are the whole problem
-        _require_linked(read, {_stem(name) for name in names} | _stems(formula.root))
+        _require_linked(read, {stem(name) for name in names} | _stems(formula.root))
     return formula, read
 
 
@@ -78,8 +78,4 @@ def _require_linked(constraints: Sequence[Constraint], known: set[str]) -> None:
 
 
 def _stems(root: Node) -> set[str]:
-    return {_stem(node.data) for node in symbols([root])}
-
-
-def _stem(name: str) -> str:
-    return name.partition("[")[0]
+    return {stem(node.data) for node in symbols([root])}

@@ -16,7 +16,7 @@ from symgd.graph.nodes import Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
-from symgd.graph.sums import write_out
+from symgd.graph.sums import stem, write_out
 from symgd.looped import LONGEST_FLAT, LoopedFunction
 from symgd.reading.symbols import times_of
 from symgd.reading.text import Reading, read_formula
@@ -95,7 +95,7 @@ class Formula(Reportable):
             raise ValueError('assume is a mapping by name, such as {"n": "positive"}')
         given = [(name, Assumption.of_symbol(own)) for name, own in self.own_symbols.items()]
         known = {node.data for node in symbols(parts)} if assume else set()
-        known |= {name.partition("[")[0] for name in known} | {*(self._order or ())}
+        known |= {stem(name) for name in known} | {*(self._order or ())}
         for key, words in assume.items():
             if (name := name_of(key)) not in known:
                 hint = suggestion(name, sorted(known)[:1000])
@@ -115,9 +115,8 @@ class Formula(Reportable):
     def _require_fixed_times(self) -> None:
         """A sympy q(t) is one variable, which would not follow a t that changes."""
         for own in self.own_symbols.values():
-            for time in {
-                *map(name_of, times_of(own))
-            } & self.own_symbols.keys() - self.params.keys():
+            times = {*map(name_of, times_of(own))}
+            for time in (t for t in times if t in self.own_symbols and t not in self.params):
                 raise ValueError(
                     f"{own} is an undefined function of {time}, which is not fixed; "
                     f"put a formula in its place, or give {time} in params"

@@ -13,6 +13,7 @@ from symgd.exercises import display
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape, evaluator
 from symgd.reading.lists import split
+from symgd.reading.pasted import without_full_stop
 from symgd.reading.text import read_number
 from symgd.report import shorten, show_list
 from symgd.variables import name_of
@@ -25,7 +26,6 @@ _TIMES_TEN = re.compile(
     r"(?:[x*×·]|\\times|\\cdot)10(?:(?:\^|\*\*)[({]?([-+−]?\d+)[)}]?|([⁻⁺]?[⁰¹²³⁴-⁹]+))$"
 )
 _RAISED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
-_FULL_STOP = re.compile(r"(?<=[^.])\.$")
 _SPACED = re.compile(r"(-?\d*\.\d+\s+)+-?\d*\.\d+")
 _NEXT_NAME = re.compile(r"(?<=[\d)]) (?=[^\W\d]\w{0,20} ?=)|,? (?:and|or|with) ")  # x = 1 y = 2
 _CALL = re.compile(r"(?:min\w* *:? +)?[^\W\d]\((?P<point>.+)\) *[=≈] *(?P<value>[^=]+)")
@@ -46,7 +46,7 @@ _LABEL = re.compile(r"([^=≈:<>]{1,40})(?:=(?!=)|≈|:)(.*)", re.DOTALL)
 
 def without_frame(text: str) -> str:
     """An answer without its dollar signs and full stop, and with plain brackets around vectors."""
-    text = _FULL_STOP.sub("", _FULL_STOP.sub("", text.strip()).strip("$").strip())
+    text = without_full_stop(without_full_stop(text.strip()).strip("$").strip())
     text = re.sub(r"\\(?:left|right|[bB]igg?[lr]?)\s*(?=[(<\[)>\]]|\\[lr]angle)", "", text)
     text = re.sub(r"(?:^|(?<==))\s*<([^<>]*)>(?=\s*=|$)", r"⟨\1⟩", text)
     return text.replace("\\langle", "⟨").replace("\\rangle", "⟩")

@@ -21,6 +21,7 @@ from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ZERO, substitute, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
+from symgd.graph.sums import stem
 from symgd.reading.lists import is_enclosed, split
 from symgd.reading.symbols import with_plain_names
 from symgd.reading.text import FormulaError, holds_derivative, names_alone
@@ -154,7 +155,7 @@ class DerivativeQuestion:
                 continue
             elif k and holds_derivative(side):  # working, as in "y' = d/dx (x^2) = 2x"
                 sides.append(side)
-            elif (not k or not self._is_formula(side)) and (label := read_label(side, self.names)):
+            elif (not k or not self._as_formula(side)) and (label := read_label(side, self.names)):
                 # "d/dx (3x^2)" is also working, and may be the last step to a higher derivative.
                 working = self._is_working(side)
                 sides += [side] * working
@@ -173,14 +174,16 @@ class DerivativeQuestion:
 
     def _is_working(self, side: str) -> bool:
         """Whether it is the derivative of a formula, and not of a name, as d/dx (y) is."""
-        readable = holds_derivative(side) and self._is_formula(side)
-        return readable and self._read(side).read is not ZERO
+        formula = self._as_formula(side) if holds_derivative(side) else None
+        return formula is not None and formula.read is not ZERO
 
-    def _is_formula(self, side: str) -> bool:
+    def _as_formula(self, side: str) -> Formula | None:
+        """The side, if it reads as a formula in the question's variables."""
         try:
-            return self.names.issuperset(self._read(side).variables)
+            formula = self._read(side)
         except ValueError:
-            return False
+            return None
+        return formula if self.names.issuperset(formula.variables) else None
 
     def _labelled(self, entry: _Entry, own: Partial | None) -> list[Partial]:
         """The derivatives that an entry claims to be."""
@@ -240,7 +243,7 @@ class DerivativeQuestion:
         meant |= {symbol(label.of): formula.read for label in labels if symbol(label.of) in meant}
         if meant:
             reading = reading._replace(root=substitute([reading.root], meant)[0])
-        used = {node.data.partition("[")[0] for node in symbols([reading.root])}
+        used = {stem(node.data) for node in symbols([reading.root])}
         return Formula(reading, params={k: v for k, v in formula.params.items() if k in used})
 
     def _search(self, by: Partial, claimed: Formula) -> MismatchSearch:

@@ -12,6 +12,7 @@ from symgd.reading.errors import FormulaError
 from symgd.reading.leibniz import leading_derivative
 from symgd.reading.lists import split
 from symgd.reading.pasted import BREAK, SPELL_GREEK, respell
+from symgd.reading.usage import ways_to_split
 from symgd.variables import name_of
 
 Partial: TypeAlias = tuple[str, ...]  # the variables to differentiate by, in turn
@@ -94,12 +95,8 @@ def entry_labels(text: str, variables: Collection[str]) -> list[str]:
 
 def split_names(word: str, variables: Collection[str]) -> Partial:
     """The variables that a word such as "xy" is made of, or none."""
-    ways: dict[int, Partial] = {0: ()}
-    for end in range(1, min(len(word), LONGEST_LABEL) + 1):
-        for start in list(ways):
-            if word[start:end] in variables:
-                ways.setdefault(end, (*ways[start], word[start:end]))
-    return ways.get(len(word), ())
+    ways = ways_to_split(word, variables) if len(word) <= LONGEST_LABEL else []
+    return tuple(ways[0]) if ways else ()
 
 
 def show_partial(by: Partial, of: str = "") -> str:

@@ -12,6 +12,7 @@ from symgd.exercises.labels import Partial, split_names
 from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
 from symgd.graph.derivatives import MOST_DIFFERENTIATED
 from symgd.graph.nodes import Node, walk
+from symgd.graph.sums import stem
 from symgd.graph.tidy import tidy_gradient
 from symgd.methods.method import whole_number
 from symgd.reading.expressions import HIGHEST_DERIVATIVE
@@ -109,7 +110,7 @@ def _formula(
     formula = Formula(reading._replace(heading=None), params=params, assume=assume)
     if not heading:
         return formula, []
-    others = [name for name in formula.variables if name.partition("[")[0] not in heading]
+    others = [name for name in formula.variables if stem(name) not in heading]
     formula = Formula(formula, heading + others)
     return formula, [name for name in formula.variables if name not in others]
 

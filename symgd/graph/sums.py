@@ -35,6 +35,11 @@ def split_name(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
+def stem(name: str) -> str:
+    """The name of an element's array, as x is for x[3]. Any other name stays."""
+    return name.partition("[")[0]
+
+
 def whole_number(node: Node, role: str) -> int:
     (value,) = rewrite([node], _fold)
     if value.op is not NUMBER or value.data.denominator != 1:

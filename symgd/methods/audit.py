@@ -178,8 +178,9 @@ class Audit:
         assert weights is not None
         left, balanced = self._left_over(x, weights, problem.objective.gradient)
         roots = [problem.objective.root, *(c.excess for c in self.relations)]
-        faint = None if outcome.proved else self._faint_gradient(x)
-        if (faint or not balanced) and all(map(is_smooth, roots)) and self._has_multipliers(x):
+        smooth = all(map(is_smooth, roots))
+        faint = self._faint_gradient(x) if smooth and not outcome.proved else None
+        if (faint or not balanced) and smooth and self._has_multipliers(x):
             best = self._constraints.multipliers(x, (faint or problem.objective.gradient)(x))
             share = problem.tol if faint else BALANCED  # no search has vouched for a faint one
             if self._left_over(x, best, faint or problem.objective.gradient, share)[1]:
@@ -190,7 +191,7 @@ class Audit:
         if not balanced and not outcome.proved and (y := self._lower_nearby(x, left)) is not None:
             where = problem.layout.show(y, 4)
             return _withdrawn(outcome, problem.say("f is lower at {y}, which is feasible", y=where))
-        at_kink = not balanced and np.isfinite(left).all() and not all(map(is_smooth, roots))
+        at_kink = not balanced and np.isfinite(left).all() and not smooth
         if (balanced or at_kink) and self._is_regular(x, weights):
             return replace(outcome, multipliers=weights)
         why = (

@@ -104,9 +104,8 @@ def conjugate_gradients(problem: Problem, x: Array) -> Iterator[Array]:
     def choose(before: Sample, now: Sample) -> Array:
         nonlocal direction
         previous = -before.gradient if direction is None else direction
-        direction = (now.gradient @ now.gradient) / (
-            before.gradient @ before.gradient
-        ) * previous - now.gradient
+        beta = (now.gradient @ now.gradient) / (before.gradient @ before.gradient)
+        direction = beta * previous - now.gradient
         return direction
 
     return descend_along(problem, x, 0.0, choose)

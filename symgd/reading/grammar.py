@@ -241,7 +241,7 @@ class Parser(Cursor):
         return (yield from self._operand(word))
 
     def _root(self, first: int) -> Rule:
-        if _RAISED_NUMBER.search(self.tokens.plain.typed_before(self.tokens.starts[first])[-20:]):
+        if _RAISED_NUMBER.search(self.tokens.plain.typed_before(self.tokens.starts[first])):
             self.tokens.doubt("this may be a root, as ³√ is, or a power and then √; write *", first)
         degree = (yield self._latex_argument()) if self.words[first] == ROOT else None
         start = self.k

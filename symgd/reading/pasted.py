@@ -122,7 +122,9 @@ class Plain:
         return set(re.findall(rf"{_FONT}\{{\s*(\w+)", self.typed))
 
     def typed_before(self, position: int) -> str:
-        return self.typed[: self._typed_position(position)]
+        """The last few characters that were typed before a place."""
+        end = self._typed_position(position)
+        return self.typed[max(end - 20, 0) : end]
 
     def error(self, reason: str, position: int) -> FormulaError:
         return FormulaError(reason, self.typed, self._typed_position(position))
@@ -135,10 +137,10 @@ class Plain:
 
 
 def respell(typed: str) -> Plain:
-    text = _without_full_stop(typed)
+    text = without_full_stop(typed)
     if not _UNUSUAL.search(text):
         return Plain(typed, text)
-    text = _without_full_stop(_without_delimiters(text))
+    text = without_full_stop(_without_delimiters(text))
     parts, pieces, done, length = [], [], 0, 0
     for match in _PIECE.finditer(text):
         try:
@@ -152,7 +154,7 @@ def respell(typed: str) -> Plain:
     return Plain(typed, "".join(parts) + text[done:], pieces)
 
 
-def _without_full_stop(text: str) -> str:
+def without_full_stop(text: str) -> str:
     core = text.rstrip()
     return core[:-1] if core.endswith(".") and not core.endswith("..") else text
 

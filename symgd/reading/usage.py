@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from symgd.graph.greek import GREEK
+from symgd.graph.sums import stem
 from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS, OTHER_NAMES
 from symgd.reading.leibniz import PARTIAL
@@ -32,6 +33,24 @@ def standing_alone(words: Sequence[str]) -> set[str]:
     }
     names = (word.removeprefix(PARTIAL) or word for word in found)
     return {name.translate(SPELL_GREEK) for name in names if is_name(name)}
+
+
+def ways_to_split(word: str, names: Collection[str]) -> list[list[str]]:
+    """Up to two ways in which a word is made of some names.
+
+    >>> ways_to_split("abx", {"a", "b", "ab", "x"})
+    [['ab', 'x'], ['a', 'b', 'x']]
+    """
+    ways: list[list[list[str]]] = [[[]]]  # for each prefix
+    for end in range(1, len(word) + 1):
+        found = [
+            [*way, word[start:end]]
+            for start in range(end)
+            if ways[start] and word[start:end] in names
+            for way in ways[start]
+        ]
+        ways.append(found[:2])
+    return ways[-1]
 
 
 class Usage:
@@ -91,7 +110,7 @@ class Usage:
 
     @cached_property
     def stems(self) -> set[str]:
-        return {name.partition("[")[0] for name in self.declared}
+        return {stem(name) for name in self.declared}
 
     def _is_variable(self, name: str) -> bool:
         return name in self.in_use or (name[0] in XYZ and not self.has_star)
@@ -132,19 +151,11 @@ class Usage:
     def _declared_factors(self, word: str, k: int, declared: set[str]) -> list[str] | None:
         if not declared:
             return None
-        ways: list[list[list[str]]] = [[[]]]  # at most two for each prefix
-        for end in range(1, len(word) + 1):
-            found = [
-                [*way, word[start:end]]
-                for start in range(end)
-                if ways[start] and word[start:end] in declared
-                for way in ways[start]
-            ]
-            ways.append(found[:2])
-        if len(ways[-1]) > 1:
-            one, other = map("*".join, ways[-1])
+        ways = ways_to_split(word, declared)
+        if len(ways) > 1:
+            one, other = map("*".join, ways)
             raise self._error(f"{word} may be {one} or {other}; write the *", k)
-        return ways[-1][0] if ways[-1] else None
+        return ways[0] if ways else None
 
     def _likely_factors(self, word: str) -> list[str] | None:
         """The factors of `rh` beside `r`, of `axy`, `a1x` or `wx_1`, which may also be names."""
