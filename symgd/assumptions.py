@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symgd.graph.sums import stem
+from symgd.graph.elements import stem
 from symgd.report import shorten, show_list, suggestion
 
 Assume: TypeAlias = Mapping[Any, Any]

@@ -74,6 +74,7 @@ def compare(
     *,
     bounds: Bounds | None = None,
     params: Params | None = None,
+    shapes: Params | None = None,
     assume: Assume | None = None,
     maximize: bool = False,
     **keywords: Any,
@@ -99,7 +100,7 @@ def compare(
     options = {name: keywords.pop(name) for name in names if name in keywords}
     entries = _entries(methods, keywords)
     chosen = [choose(*entry) for entry in entries]
-    formula = as_formula(formula, x0, bounds, params=params, assume=assume)
+    formula = as_formula(formula, bounds, start=x0, params=params, shapes=shapes, assume=assume)
     if x0 is None:
         x0 = optimize.pose(formula, None, bounds, optimize.Options(**options))[1]
     run = optimize.maximize if maximize else optimize.minimize

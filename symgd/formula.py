@@ -2,24 +2,27 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from symgd.arithmetic.arrays import Data
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import shared_rows
+from symgd.arithmetic.rows import shared_rows
 from symgd.assumptions import Assume, Assumption
 from symgd.function import Function
-from symgd.graph.derivatives import gradient
+from symgd.graph.elements import stem, write_out
+from symgd.graph.indices import Shape, axes
 from symgd.graph.node_table import without_collection
-from symgd.graph.nodes import Node, symbol
+from symgd.graph.nodes import ZERO, Node, substitute, symbol
+from symgd.graph.notation import has_notation
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
-from symgd.graph.sums import stem, write_out
-from symgd.looped import LONGEST_FLAT, LoopedFunction
+from symgd.reading.matrices import sizes_of
+from symgd.reading.shapes import Shapes, used_whole
 from symgd.reading.symbols import times_of
-from symgd.reading.text import Reading, read_formula
+from symgd.reading.text import Notation, Reading, read_formula
 from symgd.report import (
     Block,
     Fields,
@@ -30,8 +33,13 @@ from symgd.report import (
     show_number,
     suggestion,
 )
-from symgd.resolving import Resolved
-from symgd.variables import Layout, Point, name_of, to_numbers
+from symgd.resolving import Constants, Resolved
+from symgd.variables import Layout, Point, name_of, read_shapes, shapes_in, show_shape, to_numbers
+
+if TYPE_CHECKING:
+    from symgd.exports import Exports
+
+LONGEST_WRITTEN = 200_000  # nodes
 
 Source: TypeAlias = Any  # text, a sympy expression or a Formula
 Params: TypeAlias = Mapping[Any, Any]
@@ -59,35 +67,77 @@ class Formula(Reportable):
         variables: Iterable[Any] | str | None = None,
         *,
         params: Params | None = None,
+        shapes: Params | None = None,
         assume: Assume | None = None,
         _declared: Sequence[str] = (),
+        _start: Any = None,  # whose arrays show their shapes
         _also: Sequence[Node] = (),  # graphs that share its variables; they become `companions`
-        _table: tuple[Layout, dict[str, Array]] | None = None,  # a fit's parameters and columns
     ) -> None:
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
-        declared = [*(order or ()), *_declared, *declared_names(assume)]
-        reading = read_source(source, declared, list(self.params))
-        self.read, heading, self.own_symbols, self.named_parts = reading
-        self.assumptions: dict[str, Assumption] = {}
+        self._shapes, self.assumptions = read_shapes(shapes), dict[str, Assumption]()
         if isinstance(source, Formula):
             self.params, self.assumptions = source.params | self.params, source.assumptions
+        constants, in_start = Constants(self.params), shapes_in(_start)
+        declared = [*(order or ()), *_declared, *self._shapes, *declared_names(assume)]
+        notation = None
+        if isinstance(source, str):
+            known = in_start | self._shapes | constants.shapes
+            notation = Notation.of([source], known, [*declared, *self.params], bool(shapes))
+        reading = read_source(source, declared, list(self.params), notation=notation)
+        self.own_symbols, self.named_parts = reading.symbols, reading.parts
         for name in self.params.keys() & set(order or ()):
             raise ValueError(f"{name} is both a variable and in params")
-        if order is None and heading is not None:
-            order = [name for name in heading if name not in self.params]
-        self._order, parts = order, [self.read, *_also]
+        if order is None and reading.heading is not None:
+            order = [name for name in reading.heading if name not in self.params]
+        self._order, self.read_parts, arrays = order, [reading.root, *_also], {}
+        self.has_notation = reading.places is not None or bool(shapes)
+        if self.has_notation:
+            arrays = self._check_shapes(reading, constants, _start)
+        self.read = self.read_parts[0]
         if assume or self.own_symbols:
-            self.assumptions = self._assumed(assume or {}, parts)
-        if _table:  # batches need even a short sum to stay a loop
-            (self.layout, self.arrays), self.looped = _table, True
-        else:
-            resolved = Resolved(parts, self.params, oriented=self.own_symbols)
-            parts, self.layout = resolved.parts, resolved.layout(order, self.assumptions)
-            self.arrays, self.looped = resolved.arrays, resolved.looped
-        self._resolved = parts[0]
+            self.assumptions = self._assumed(assume or {}, self.read_parts)
+        self._resolved = resolved = Resolved(self.read_parts, constants, arrays, self.own_symbols)
+        self.layout, self.data = resolved.layout(order, self.assumptions), resolved.data
+        self.arrays = constants.arrays
         self._require_fixed_times()
-        self.root, *self.companions = map(stabilize, parts)
+        self.root, *self.companions = map(stabilize, resolved.parts)
+        self.companion_shapes = resolved.shapes[1:]
+
+    def _check_shapes(self, reading: Reading, constants: Constants, start: Any) -> dict[str, Shape]:
+        """Settle what the notation means. Returns the shapes of the arrays of variables."""
+        parts, self._shapes = self.read_parts, {**reading.shapes, **self._shapes}
+        in_start = shapes_in(start)
+        given = in_start | self._shapes | constants.shapes
+        of_matrices, sizes = sizes_of(self.own_symbols, given, self.params)
+        constants.add_sizes(sizes)
+        constants.require_shapes(self._shapes | of_matrices)
+        used = {stem(node.data) for node in symbols(parts)} | {*(self._order or ())}
+        for name in sorted(self._shapes.keys() - used):
+            hint = suggestion(name, sorted(used)[:1000])
+            raise ValueError(f"shapes names {shorten(name, 40)}, which is not in the formula{hint}")
+        whole = used_whole(parts, in_start | constants.shapes) & in_start.keys()
+        self._shapes = {name: in_start[name] for name in whole} | self._shapes
+        unnamed = () if isinstance(start, Mapping | None) else to_numbers(start, "the start").shape
+        own = {
+            name: shape
+            for name, shape in (self._shapes | of_matrices).items()
+            if name not in self.params
+        }
+        check = Shapes(parts, reading.places or {}, own | constants.shapes, constants.values)
+        self.read_parts, found = check.resolve(() if any(own.values()) else unnamed)
+        return {name: shape for name, shape in (own | found).items() if shape}
+
+    @classmethod
+    def over_rows(
+        cls, read: Node, root: Node, layout: Layout, columns: dict[str, Array]
+    ) -> "Formula":
+        """A sum over the rows of some columns, as written and with its index. It stays a loop."""
+        formula = cls(ZERO)
+        formula.read, formula.root, formula.layout = read, stabilize(root), layout
+        formula.arrays, formula.data = columns, Data(columns, {})
+        formula.read_parts, formula._resolved.parts = [read], [root]
+        return formula
 
     def _assumed(self, assume: Assume, parts: Sequence[Node]) -> dict[str, Assumption]:
         """All that is assumed, by `assume` and by the symbols, checked against the params."""
@@ -134,51 +184,57 @@ class Formula(Reportable):
     @cached_property
     def written(self) -> Node:
         """The graph as read, with params put in and sums written out."""
-        return self.write_out(self._resolved)
+        return self.write_out(self._resolved.parts[0])[0]
 
-    def write_out(self, node: Node) -> Node:
-        return write_out(node, self.arrays, LONGEST_FLAT) if self.looped else node
+    def write_out(self, node: Node, shape: Shape = ()) -> list[Node]:
+        """The elements of one of its graphs, with no indices."""
+        return write_out(node, self.data, LONGEST_WRITTEN, axes(shape)) if self.data else [node]
 
     @cached_property
-    def flat(self) -> Node:
+    def stable(self) -> Node:
         """The stable form of `written`."""
-        return stabilize(self.written) if self.looped else self.root
+        return stabilize(self.written) if self.data else self.root
 
     @cached_property
     def objective(self) -> Function:
-        if self.looped:
-            return LoopedFunction(self.root, self.layout, self.arrays)
-        return Function(self.root, self.inputs)
+        return Function(self.root, self.layout.inputs if self.data else self.inputs, data=self.data)
 
     @property
     def math(self) -> Math:
         return as_math(self.read)
 
-    def _to_sympy(self, roots: Sequence[Node]) -> list[Any]:
-        import sympy
+    @cached_property
+    def exports(self) -> "Exports":
+        from symgd.exports import Exports
 
-        from symgd.arithmetic.symbolic import to_sympy
+        return Exports(self)
 
-        assumed = {
-            name: sympy.Symbol(name, **dict.fromkeys(assumption.words, True))
-            for name, assumption in self.assumptions.items()
-        }
-        return list(to_sympy(roots, {**assumed, **self.own_symbols}))
+    @property
+    def lowered(self) -> tuple[Node, Data]:
+        """The graph with its indices, however short, and the data that it reads."""
+        return self._resolved.lowered
 
     @cached_property
     def symbols(self) -> tuple[Any, ...]:
-        """The variables as sympy symbols: your own, if the formula came from sympy."""
-        return tuple(self._to_sympy(self.inputs))
+        """The variables in sympy, where an array is one: your own, if the formula came from it."""
+        return tuple(self.exports.symbols())
 
     @cached_property
     def expr(self) -> Any:
         """The formula as a sympy expression."""
-        return self._to_sympy([self._resolved])[0]
+        if self.has_notation:
+            return self.exports.in_matrices()
+        with_sums = substitute([self.read], Constants(self.params).values)[0]
+        return self.exports.plain([with_sums if self.data else self.written])[0]
 
     @cached_property
     def gradient(self) -> list[Any]:
-        """The partial derivatives, as a list of sympy expressions."""
-        return self._to_sympy(gradient(self.written, self.inputs))
+        """The partial derivatives, as sympy expressions: one for each of `symbols`.
+
+        >>> Formula("||Ax - b||^2", params={"A": np.ones((5, 3)), "b": np.ones(5)}).gradient
+        [2*A.T*(A*x - b)]
+        """
+        return self.exports.gradient()
 
     @cached_property
     def hessian(self) -> Any:
@@ -186,25 +242,16 @@ class Formula(Reportable):
         import sympy
 
         rows, size = Function(self.written, self.inputs).hessian_nodes, self.layout.size
-        return sympy.ImmutableMatrix(size, size, self._to_sympy([n for row in rows for n in row]))
+        entries = self.exports.plain([node for row in rows for node in row])
+        return sympy.ImmutableMatrix(size, size, entries)
 
     def lambdify(self, modules: Any = "numpy") -> Callable[..., tuple[Any, list[Any]]]:
-        """`(x, y, ...) -> (value, [partials])`, by `sympy.lambdify`, for NumPy, mpmath or JAX.
+        """`(x, y, ...) -> (value, [partials])`, for NumPy, mpmath or JAX. An array is one argument.
 
         >>> Formula("x^2 y").lambdify()(np.array([3.0]), 2)[1][0]
         array([12.])
         """
-        from symgd.arithmetic.symbolic import lambdify
-
-        function = lambdify(
-            [self.written, *gradient(self.written, self.inputs)], self.inputs, modules
-        )
-
-        def value_and_gradient(*point: Any) -> tuple[Any, list[Any]]:
-            value, *partials = function(*point)
-            return value, partials
-
-        return value_and_gradient
+        return self.exports.lambdify(modules)
 
     def fun(self, x: Point) -> Any:
         """The value: a float at one point, an array at many. It is NaN where undefined."""
@@ -218,9 +265,11 @@ class Formula(Reportable):
         f, shape = self.objective, (self.layout.size,)
         return self._at_many(self.points(x), f.gradient, lambda: f.gradient_nodes, shape)
 
-    def hess(self, x: Point) -> Array:
-        """The Hessian."""
+    def hess(self, x: Point, sparse: bool = False) -> Any:
+        """The Hessian. With `sparse`, it is a `scipy.sparse.csr_array`, at one point."""
         f, shape = self.objective, (self.layout.size,) * 2
+        if sparse:
+            return f.second_derivatives.sparse(self.layout.point(x))
 
         def entries() -> list[Node]:
             return [node for row in f.hessian_nodes for node in row]
@@ -254,7 +303,7 @@ class Formula(Reportable):
         if points.ndim == 1:
             return np.asarray(at_one(points))
         rows = points.reshape(int(np.prod(points.shape[:-1])), self.layout.size)
-        if self.looped or len(rows) < 4:
+        if self.data or len(rows) < 4:
             return np.array([at_one(row) for row in rows]).reshape(points.shape[:-1] + shape)
         nodes = (self.root, *outputs())
         values = np.empty((len(nodes), len(rows)))
@@ -267,7 +316,7 @@ class Formula(Reportable):
         given = [
             f"{name} = {show_number(float(to_numbers(value, name)))}"
             if name not in self.arrays
-            else f"{name} = {len(self.arrays[name])} values"
+            else f"{name} = {show_shape(self.arrays[name].shape)} values"
             for name, value in self.params.items()
         ]
         assumed = [
@@ -288,16 +337,21 @@ class Formula(Reportable):
         return f"Formula({self.math.text!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "objective"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("objective", "exports")
+        }
 
 
-def as_formula(
-    source: Source, *named: Any, params: Params | None = None, assume: Assume | None = None
-) -> Formula:
-    """A Formula from what a user passed. The keys of the mappings in `named` declare names."""
-    if isinstance(source, Formula) and not (params or assume):
+def as_formula(source: Source, *named: Any, start: Any = None, **given: Any) -> Formula:
+    """A Formula from what a user passed, and any of `params`, `shapes` and `assume`.
+
+    The keys of the mappings in `named` declare names. A `start` also declares its arrays.
+    """
+    if isinstance(source, Formula) and not any(given.values()):
         return source
-    return Formula(source, params=params, assume=assume, _declared=declared_names(*named))
+    return Formula(source, **given, _declared=declared_names(start, *named), _start=start)
 
 
 def declared_names(*named: Any) -> list[str]:
@@ -323,7 +377,9 @@ def read_source(
         return read_formula(source, declared, constants=constants, **context)
     if isinstance(source, Formula):
         order = None if source._order is None else tuple(source._order)
-        return Reading(source.read, order, source.own_symbols, dict(source.named_parts))
+        places: Any = {} if source.has_notation else None
+        parts = dict(source.named_parts)
+        return Reading(source.read, order, source.own_symbols, parts, places, source._shapes)
     if isinstance(source, Reading | Node):
         return source if isinstance(source, Reading) else Reading(source, None)
     if callable(source) and not hasattr(source, "free_symbols"):
@@ -334,4 +390,12 @@ def read_source(
     from symgd.reading.expressions import lower
 
     root, own = lower(source)
-    return Reading(root, None, own)
+    return with_symbols(Reading(root, None), own, [root])
+
+
+def with_symbols(reading: Reading, own: Mapping[str, Any], roots: Sequence[Node]) -> Reading:
+    """A reading with the symbols of some graphs from sympy, which may hold matrices."""
+    has_arrays = any(some.is_Matrix for some in own.values()) or has_notation(roots)
+    return reading._replace(
+        symbols=own, places=reading.places or ({} if has_arrays else reading.places)
+    )

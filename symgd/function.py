@@ -1,65 +1,104 @@
 """A graph as a function of a vector, with its derivatives, each built on first use."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from itertools import count
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from symgd.arithmetic.arrays import Data
 from symgd.arithmetic.floats import EPSILON, Array
-from symgd.arithmetic.programs import Program, Rows
-from symgd.graph import ops
-from symgd.graph.derivatives import dot, gradient, rounding_error
+from symgd.arithmetic.jacobians import Jacobian, Signature
+from symgd.arithmetic.row_sums import LONG
+from symgd.arithmetic.squares import SquareSum, square_stand_in, table_sum
+from symgd.graph import indices, ops
+from symgd.graph.derivatives import gradient, rounding_error
+from symgd.graph.elements import TooLong, write_out
+from symgd.graph.indices import Axes, axes_of, total
 from symgd.graph.node_table import without_collection
-from symgd.graph.nodes import ONE, Node, symbol
-from symgd.graph.structure import squares
+from symgd.graph.nodes import ONE, Node
+from symgd.graph.structure import operations, squares, symbols
 
-Evaluate: TypeAlias = Callable[[Array], list[float]]
+Evaluate: TypeAlias = Callable[[Array], Any]  # it gives a list or an array of floats
 
-_SYMBOLIC_HESSIAN = 6  # variables; past this, one Hessian-vector graph is cheaper to build
+# Variables. Past these, the Hessian is cheaper to build from its products than entry by entry.
+_SYMBOLIC_HESSIAN, _SYMBOLIC_ON_ROWS = 6, 24
+_WRITTEN_SUMS, _WRITTEN_ROWS = 12_000, 1000  # nodes; solvers evaluate them many times in mpmath
+_LARGEST_JACOBIAN = 2**24  # entries, of residuals that are not rows of a table
 
 
 class Function:
-    """What solvers see of a formula. `parameters` are further inputs, whose values may change."""
+    """What solvers see of a formula. An input may be an array, and then it has its run of x.
+
+    `parameters` are further inputs, whose values may change. A graph with indices needs `data`.
+    """
 
     def __init__(
-        self, root: Node, inputs: Sequence[Node], parameters: Mapping[Node, float] | None = None
+        self,
+        root: Node,
+        inputs: Sequence[Node],
+        parameters: Mapping[Node, Any] | None = None,
+        data: Data | None = None,
     ) -> None:
-        self.root, self.inputs, self.size = root, inputs, len(inputs)
+        self.root, self.inputs, self.data = root, inputs, data
         self.parameters = dict(parameters or {})
-        self._tally = count()
-
-    def _with_root(self, root: Node, parameters: Mapping[Node, float]) -> "Function":
-        return Function(root, self.inputs, parameters)
+        self._signature = Signature(inputs, self.parameters, data)
+        self.size, self._tally = self._signature.size, count()
+        # One sum over rows of data, such as the loss of a fit, has passes that do more at once.
+        self.table = table_sum(root, inputs, self.parameters, data) if data else None
 
     def afresh(self, root: Node) -> "Function":
         """A function of the same variables, whose evaluations are counted from zero."""
-        return self._with_root(root, self.parameters)
+        if root is not self.root:
+            return Function(root, self.inputs, self.parameters, self.data)
+        twin = copy(self)  # with the code that was built, and the passes that were made
+        twin._tally = count()
+        return twin
 
     def evaluations(self) -> int:
         """How often the value of this function, or of one made `like` it, was worked out."""
         return next(self._tally)
 
-    def like(self, root: Node, parameters: Mapping[Node, float] | None = None) -> "Function":
+    def like(self, root: Node, parameters: Mapping[Node, Any] | None = None) -> "Function":
         """Another function of the same variables."""
-        other = self._with_root(root, self.parameters | dict(parameters or {}))
+        other = Function(root, self.inputs, self.parameters | dict(parameters or {}), self.data)
         other._tally = self._tally
         return other
 
+    @cached_property
+    def operations(self) -> int:
+        """About how many steps its indices stand for: 0 if it has none."""
+        return operations([self.root]) if self.data else 0
+
     @property
-    def flat(self) -> "Function | None":
-        """The same function with no loops, unless that would be too long."""
-        return self
+    def written_out(self) -> "Function | None":
+        """The same function with no indices, unless that would be long."""
+        return self._written_out if self.data else self
+
+    @cached_property
+    def _written_out(self) -> "Function | None":
+        data, limit = self.data, _WRITTEN_ROWS if self.table else _WRITTEN_SUMS
+        if data and self.size <= limit and not any(node.free for node in self.parameters):
+            with suppress(TooLong):
+                inputs = [
+                    e for node in self.inputs for e in write_out(node, data, 0, axes_of(node))
+                ]
+                return Function(write_out(self.root, data, limit)[0], inputs, self.parameters)
+        return None
 
     def value(self, x: Array) -> float:
         next(self._tally)
-        return self._value(x)[0]
+        return self.table.value(x) if self.table else float(self._value(x)[0])
 
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         next(self._tally)
+        if self.table:
+            return self.table.value_and_gradient(x)
         values = self._value_and_gradient(x)
-        return values[0], np.array(values[1:])
+        return float(values[0]), np.asarray(values[1:])
 
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
@@ -67,32 +106,41 @@ class Function:
     def curvature(self, x: Array) -> tuple[float, Array, Array]:
         """The value, the gradient and the Hessian."""
         n = self.size
-        if n <= _SYMBOLIC_HESSIAN:
+        if self.table and n <= _SYMBOLIC_ON_ROWS:
+            return self.table.curvature(x)
+        if n <= _SYMBOLIC_HESSIAN and not self.data:
             values = self._curvature(x)
             array = np.array(values)
             return values[0], array[1 : n + 1], array[n + 1 :].reshape(n, n)
-        products = np.empty((n + 1, n))
-        scalars = [*x.tolist(), *self.parameters.values()]
-        self._products(scalars, list(np.eye(n)), list(products), rows=n)
-        return *self.value_and_gradient(x), products[1:] / 2 + products[1:].T / 2
+        products = self.second_derivatives.by_products(x)
+        return *self.value_and_gradient(x), products / 2 + products.T / 2
 
     def hessian(self, x: Array) -> Array:
         return self.curvature(x)[2]
 
     def hessp(self, x: Array, v: Array) -> Array:
-        return np.array(self._hessp([*x.tolist(), *self.parameters.values(), *v.tolist()])[1:])
+        return self.second_derivatives.pulled_back(x, v)
+
+    @cached_property
+    def second_derivatives(self) -> Jacobian:
+        """The Hessian in each form: dense, sparse, or as products."""
+        return Jacobian(self._signature, self.gradient_nodes, self._signature.axes, self.root)
+
+    def jacobian(self, nodes: Sequence[Node], axes: Sequence[Axes] | None = None) -> Jacobian:
+        """That of some other graphs in the same variables, each with its own axes."""
+        return Jacobian(self._signature, nodes, axes or [*map(axes_of, nodes)])
 
     def noise(self, x: Array) -> float:
         """A bound on the rounding error of `value`."""
-        return EPSILON * self._noise(x)[0]
+        return EPSILON * float(self._noise(x)[0])
 
-    def values(self, nodes: Sequence[Node]) -> Evaluate:
+    def values(self, nodes: Sequence[Node], axes: Sequence[Axes] | None = None) -> Evaluate:
         """The function that gives the values of some other graphs in the same variables."""
-        return self.program(nodes)
+        return self._signature.program(nodes, axes)
 
-    def measure(self, nodes: Sequence[Node]) -> Callable[[Array], Sequence[float]]:
-        """The function that gives the sizes of some parts of the graph."""
-        return self.program([ops.ABS(node) for node in nodes])
+    def measure(self, nodes: Sequence[Node]) -> Evaluate:
+        """The function that gives the sizes of some parts of the graph: for an array, the mean."""
+        return self.values([total(ops.ABS(n), n.free) / indices.count(n.free) for n in nodes])
 
     @cached_property
     def linearize(self) -> Callable[[Array], tuple[Array, Array]] | None:
@@ -100,33 +148,28 @@ class Function:
 
         Any pair with the same J'J and J'r will do.
         """
-        return None if self._residual_nodes is None else self.jacobian(self._residual_nodes)
+        if isinstance(self.table, SquareSum):
+            return self.table.linearize
+        if (jacobian := self._residual_jacobian) is None:
+            return None
+
+        def stand_in(x: Array) -> tuple[Array, Array]:
+            block = np.column_stack(jacobian.dense(x)).T
+            return square_stand_in(block @ block.T, [block])
+
+        return jacobian.dense if self.residuals else stand_in
 
     @cached_property
     def residuals(self) -> Evaluate | None:
         """The function that gives r alone, where `linearize` gives it as it is."""
-        return None if self._residual_nodes is None else self.program(self._residual_nodes)
+        jacobian = None if self.table else self._residual_jacobian
+        return jacobian.values if jacobian and jacobian.rows <= max(LONG, self.size) else None
 
     @cached_property
-    def _residual_nodes(self) -> list[Node] | None:
-        if not (parts := squares(self.root)):
-            return None
-        return [r if weight is ONE else ops.SQRT(weight) * r for weight, r in parts]
-
-    def jacobian(self, nodes: Sequence[Node]) -> Callable[[Array], tuple[Array, Array]]:
-        """The function that gives the values of some nodes, and their gradients as rows."""
-        program = self.program([n for node in nodes for n in (node, *gradient(node, self.inputs))])
-
-        def evaluate(x: Array) -> tuple[Array, Array]:
-            table = np.array(program(x)).reshape(len(nodes), -1)
-            return table[:, 0], table[:, 1:]
-
-        return evaluate
-
-    def program(self, outputs: Sequence[Node]) -> Evaluate:
-        run = Program([*self.inputs, *self.parameters], outputs, self.size)
-        parameters = self.parameters.values()
-        return lambda x: run([*x.tolist(), *parameters])
+    def _residual_jacobian(self) -> Jacobian | None:
+        parts = squares(self.root) or []
+        found = self.jacobian([r if w is ONE else ops.SQRT(w) * r for w, r in parts])
+        return found if 0 < found.rows * self.size <= _LARGEST_JACOBIAN else None
 
     @cached_property
     def gradient_nodes(self) -> list[Node]:
@@ -134,48 +177,24 @@ class Function:
 
     @cached_property
     def hessian_nodes(self) -> list[list[Node]]:
+        """The entries of the Hessian of a function with no indices."""
         upper = [gradient(part, self.inputs) for part in self.gradient_nodes]
         return [[upper[min(i, j)][max(i, j)] for j in range(self.size)] for i in range(self.size)]
 
     @cached_property
-    def product_nodes(self) -> tuple[list[Node], list[Node]]:
-        """The symbols of a direction, and the Hessian times it."""
-        direction = [symbol(f"#direction{k}") for k in range(self.size)]
-        return direction, gradient(dot(self.gradient_nodes, direction), self.inputs)
-
-    @cached_property
     def _value(self) -> Evaluate:
-        return self.program([self.root])
+        return self.values([self.root])
 
     @cached_property
     @without_collection
     def _value_and_gradient(self) -> Evaluate:
-        return self.program([self.root, *self.gradient_nodes])
+        return self.values([self.root, *self.gradient_nodes], [(), *self._signature.axes])
 
     @cached_property
     def _curvature(self) -> Evaluate:
         entries = [entry for row in self.hessian_nodes for entry in row]
-        return self.program([self.root, *self.gradient_nodes, *entries])
+        return self.values([self.root, *self.gradient_nodes, *entries])
 
     @cached_property
     def _noise(self) -> Evaluate:
-        return self.program([rounding_error(self.root, [*self.inputs, *self.parameters])])
-
-    @cached_property
-    def _hessp(self) -> Program:
-        direction, product = self.product_nodes
-        return Program(
-            [*self.inputs, *self.parameters, *direction], [self.root, *product], self.size
-        )
-
-    @cached_property
-    def _products(self) -> Rows:
-        direction, product = self.product_nodes
-        outputs = [self.root, *product]
-        return Rows(
-            [*self.inputs, *self.parameters],
-            direction,
-            outputs,
-            ["store"] * len(outputs),
-            self.size,
-        )
+        return self.values([rounding_error(self.root, symbols([self.root]))])

@@ -37,6 +37,7 @@ def minimize(
     bounds: Bounds | None = None,
     constraints: Any = (),
     params: Params | None = None,
+    shapes: Params | None = None,
     assume: Assume | None = None,
     steps: int | None = None,
     max_steps: int | None = None,
@@ -62,7 +63,7 @@ def minimize(
     """
     options = Options(steps, max_steps, tol, seed, history, callback, progress)
     formula, relations = with_constraints(
-        formula, constraints, x0, bounds, params=params, assume=assume
+        formula, constraints, x0, bounds, params=params, shapes=shapes, assume=assume
     )
     return solve(formula, x0, choose(method, settings), bounds, options, relations)
 
@@ -75,6 +76,7 @@ def maximize(
     bounds: Bounds | None = None,
     constraints: Any = (),
     params: Params | None = None,
+    shapes: Params | None = None,
     assume: Assume | None = None,
     **settings: Any,
 ) -> Result:
@@ -86,7 +88,7 @@ def maximize(
     """
     options = Options.taken_from(settings)
     formula, relations = with_constraints(
-        formula, constraints, x0, bounds, params=params, assume=assume
+        formula, constraints, x0, bounds, params=params, shapes=shapes, assume=assume
     )
     return solve(formula, x0, choose(method, settings), bounds, options, relations, maximizing=True)
 

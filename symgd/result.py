@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
+from symgd.graph.indices import Shape
 from symgd.graph.nodes import Node
 from symgd.output import write_whole
 from symgd.report import (
@@ -28,6 +29,7 @@ from symgd.report import (
     show_number,
     spreadsheet_text,
 )
+from symgd.variables import show_array
 
 
 class Status(StrEnum):
@@ -138,11 +140,15 @@ class History(Reportable):
 
 @dataclass(frozen=True)
 class Constraint:
-    """One constraint: `excess` is at most 0 where it holds, or exactly 0 for an equality."""
+    """One constraint: `excess` is at most 0 where it holds, or exactly 0 for an equality.
+
+    One that is an array or a family has a `shape`, and holds for each element.
+    """
 
     text: str
     excess: Node
     equality: bool
+    shape: Shape = ()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -169,7 +175,7 @@ class Result(Reportable):
     settings: dict[str, Any] = field(default_factory=dict)
     maximizing: bool = False
     constraints: Sequence[Constraint] = ()
-    multipliers: dict[str, float] = field(default_factory=dict)  # of the active constraints
+    multipliers: dict[str, Any] = field(default_factory=dict)  # of the active constraints
     proved: bool = False  # whether no point anywhere is better, to within the tolerance
     lower_bound: float | None = None
     upper_bound: float | None = None  # its twin, from `maximize`
@@ -189,14 +195,14 @@ class Result(Reportable):
         return dict(zip(self.variables, self.x.tolist(), strict=True))
 
     @property
-    def solution(self) -> dict[Any, float]:
+    def solution(self) -> dict[Any, Any]:
         """The point by sympy symbols, for `subs`: your own, if the formula came from sympy."""
-        return dict(zip(self.formula.symbols, self.x.tolist(), strict=True))
+        return self.formula.exports.solution(self.x)
 
     def __getitem__(self, name: Any) -> Any:
-        """The value of a variable, or an array of every x[k] for "x"."""
+        """The value of a variable, or an array in its shape: that of every x[k] for "x"."""
         try:
-            value = self.x[self.formula.layout.place(name)]
+            value = self.formula.layout.part(self.x, name)
         except ValueError as error:
             raise KeyError(str(error)) from None
         return value if np.ndim(value) else float(value)
@@ -221,7 +227,8 @@ class Result(Reportable):
         for label, bound in (("lower bound", self.lower_bound), ("upper bound", self.upper_bound)):
             rows += [] if bound is None else [(label, show_number(bound, 10))]
         for text, multiplier in list(self.multipliers.items())[:12]:
-            rows.append(("active", f"{text}  (multiplier {show_number(multiplier, 6)})"))
+            label = "multipliers" if np.ndim(multiplier) else "multiplier"
+            rows.append(("active", f"{text}  ({label} {show_array(np.asarray(multiplier), 6)})"))
         return [f"{self.status}: {self.message}", Fields([*rows, *self.method_fields()])]
 
     def method_fields(self) -> list[tuple[str, str | Math]]:

@@ -1,8 +1,12 @@
 """Where each variable sits in a vector, and points and bounds as users give them."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import product
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,13 +14,18 @@ from numpy.typing import ArrayLike
 
 from symgd.arithmetic.floats import Array
 from symgd.assumptions import Assumption
-from symgd.graph.sums import split_name
+from symgd.graph.elements import element_name, split_name
+from symgd.graph.indices import Shape, array, axes
+from symgd.graph.nodes import Node
+from symgd.graph.tensors import describe
 from symgd.reading.symbols import symbol_name
 from symgd.reading.text import canonical_name, read_number
 from symgd.report import shorten, show_list, show_number, suggestion
 
 Point: TypeAlias = Mapping[Any, Any] | ArrayLike
 Bounds: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Array
+
+MOST_VARIABLES = 10**8
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -40,13 +49,13 @@ def to_numbers(value: Any, role: str) -> Array:
     if _is_masked(value):
         raise ValueError(f"{role} has masked values; fill them in, or leave them out")
     try:
-        array = np.asarray(value)
-        if array.dtype.kind in "USO":
-            cells = [_to_number(cell) for cell in array.ravel().tolist()]
-            return np.array(cells).reshape(array.shape)
-        if array.dtype.kind not in "fiub":
+        given = np.asarray(value)
+        if given.dtype.kind in "USO":
+            cells = [_to_number(cell) for cell in given.ravel().tolist()]
+            return np.array(cells).reshape(given.shape)
+        if given.dtype.kind not in "fiub":
             raise TypeError
-        return array.astype(float, copy=False)
+        return given.astype(float, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{role} must be real numbers, not {shorten(repr(value), 60)}") from error
 
@@ -65,62 +74,150 @@ def _to_number(cell: Any) -> float:
     return float(cell)
 
 
+def show_array(values: Array, digits: int = 8) -> str:
+    """An array in brackets, cut short."""
+    if not values.ndim:
+        return show_number(float(values), digits)
+    most = 6 if values.ndim == 1 else 3
+    rows = values if len(values) <= most else [*values[: most - 2], None, values[-1]]
+    return f"[{', '.join('...' if row is None else show_array(row, digits) for row in rows)}]"
+
+
+def show_shape(shape: Shape) -> str:
+    return " by ".join(f"{size:,}" for size in shape)
+
+
+def read_shapes(shapes: Mapping[Any, Any] | None) -> dict[str, Shape]:
+    """Shapes as users give them: a length, or a tuple of them."""
+    if not isinstance(shapes or {}, Mapping):
+        raise ValueError('shapes is a mapping by name, such as {"x": 3, "W": (4, 3)}')
+    found = {}
+    for key, given in (shapes or {}).items():
+        sizes = np.atleast_1d(to_numbers(given, f"the shape of {key}"))
+        if sizes.ndim > 1 or not ((sizes >= 1) & (sizes == sizes.round())).all():
+            raise ValueError(f"the shape of {key} must be whole numbers from 1 up, not {given!r}")
+        if sizes.prod() > MOST_VARIABLES:
+            raise ValueError(f"{key} has too many elements: the limit is {MOST_VARIABLES:,}")
+        found[name_of(key)] = tuple(map(int, sizes))
+    return found
+
+
+def shapes_in(point: Any) -> dict[str, Shape]:
+    """The shapes of the arrays in a start."""
+    pairs = point.items() if isinstance(point, Mapping) else ()
+    arrays = ((key, value) for key, value in pairs if not isinstance(value, int | float))
+    found = {name_of(key): to_numbers(value, f"{key} in the start").shape for key, value in arrays}
+    return {name: shape for name, shape in found.items() if shape and 0 not in shape}
+
+
 class Layout:
-    """The variables in order. A block is one name, or a long run of elements such as x[0]..x[n]."""
+    """The variables in order. A block is one name, or elements such as x[0]..x[n], row by row.
+
+    Those in `shapes` are arrays to the user, and not only runs of names.
+    """
 
     def __init__(
         self,
-        blocks: Iterable[tuple[str, range | None]],
+        blocks: Iterable[tuple[str, tuple[range, ...] | None]],
         assumptions: Mapping[str, Assumption] | None = None,
+        shapes: Mapping[str, Shape] | None = None,
     ) -> None:
         self.blocks, self.assumptions = dict(blocks), dict(assumptions or {})
+        self.shapes = dict(shapes or {})
         self.offsets: dict[str, int] = {}
         self.size = 0
-        for name, indices in self.blocks.items():
+        for name, span in self.blocks.items():
             self.offsets[name] = self.size
-            self.size += 1 if indices is None else len(indices)
+            self.size += 1 if span is None else math.prod(map(len, span))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         names: list[str] = []
-        for name, indices in self.blocks.items():
-            names += [name] if indices is None else [f"{name}[{k}]" for k in indices]
+        for name, span in self.blocks.items():
+            names += [name] if span is None else (element_name(name, k) for k in product(*span))
         return tuple(names)
+
+    @cached_property
+    def inputs(self) -> tuple[Node, ...]:
+        """A symbol for each block."""
+        return tuple(array(name, axes(self.shape(name))) for name in self.blocks)
+
+    def shape(self, name: str) -> Shape:
+        return tuple(map(len, self.blocks[name] or ()))
 
     def name(self, position: int) -> str:
         if self.size == len(self.blocks):
             return self.names[position]
         name = next(n for n in reversed(self.offsets) if self.offsets[n] <= position)
-        indices = self.blocks[name]
-        return name if indices is None else f"{name}[{indices[position - self.offsets[name]]}]"
+        place = np.unravel_index(position - self.offsets[name], self.shape(name))
+        return element_name(name, map(getitem, self.blocks[name] or (), place))
 
     def summary(self) -> str:
         """The names, cut short."""
-        return self._listed(self.name)
+        return self._listed(self.name, lambda name: f"{name} ({show_shape(self.shape(name))})")
 
     def show(self, x: Array, digits: int = 8) -> str:
         """A point as "x = 1, y = 2", cut short."""
-        return self._listed(lambda k: f"{self.name(k)} = {show_number(x[k], digits)}")
+        return self._listed(
+            lambda k: f"{self.name(k)} = {show_number(x[k], digits)}",
+            lambda name: f"{name} = {show_array(self.part(x, name), digits)}",
+        )
 
-    def _listed(self, show: Callable[[int], str]) -> str:
+    def _listed(self, one: Callable[[int], str], whole: Callable[[str], str]) -> str:
+        if self.shapes:
+            names = [*self.blocks] if len(self.blocks) <= 12 else [*self.blocks][:11]
+            shown = [whole(n) if self.blocks[n] else one(self.offsets[n]) for n in names]
+            return ", ".join(shown + ["..."] * (len(names) < len(self.blocks)))
         if self.size <= 12:
-            return ", ".join(map(show, range(self.size)))
-        return ", ".join([*map(show, range(3)), "...", show(self.size - 1)])
+            return ", ".join(map(one, range(self.size)))
+        return ", ".join([*map(one, range(3)), "...", one(self.size - 1)])
+
+    def part(self, x: Array, key: Any) -> Any:
+        """What a vector, or each of many, holds for a name. An array has its shape."""
+        values, name = x[..., self.place(key)], name_of(key)
+        return values.reshape(*x.shape[:-1], *self.shape(name)) if self.blocks.get(name) else values
 
     def place(self, key: Any) -> Any:
         """The index into a vector for a name: of one variable, or of all x[k] for "x"."""
         name = key if isinstance(key, str) and key in self.blocks else name_of(key)
         if name in self.blocks:
-            start, indices = self.offsets[name], self.blocks[name]
-            return start if indices is None else slice(start, start + len(indices))
+            start, span = self.offsets[name], self.blocks[name]
+            return start if span is None else slice(start, start + math.prod(map(len, span)))
         if name in self._groups:
             return self._groups[name]
-        if (parts := split_name(name)) and parts[1] in (span := self.blocks.get(parts[0]) or ()):
-            return self.offsets[parts[0]] + span.index(parts[1])
+        if (parts := split_name(re.sub(r", ?", "][", name))) and element_name(
+            *parts
+        ) in self.blocks:
+            return self.offsets[element_name(*parts)]
+        if parts and len(span := self.blocks.get(parts[0]) or ()) == len(parts[1]):
+            with suppress(ValueError):
+                place = [some.index(k) for some, k in zip(span or (), parts[1], strict=True)]
+                return self.offsets[parts[0]] + int(
+                    np.ravel_multi_index(place, self.shape(parts[0]))
+                )
         raise ValueError(
             f"{shorten(name, 40)} is not a variable of the formula, which has "
             f"{self.summary() or 'none'}{suggestion(name, list(self.blocks)[:1000])}"
         )
+
+    def _flattened(self, key: Any, values: Array, role: str) -> Array:
+        """The values for a name, with an array's own axes as one."""
+        if unnamed := len(self.shapes) == len(self.blocks) == 1 and key is None:
+            (key,) = self.shapes
+        if not values.ndim or key is None or not self.blocks.get(name := name_of(key)):
+            return values
+        shape = self.shape(name)
+        if unnamed and values.shape[-1] == self.size:
+            return values
+        if values.shape[-len(shape) :] == shape:
+            return values.reshape(*values.shape[: -len(shape)], math.prod(shape))
+        if values.squeeze().shape == tuple(size for size in shape if size > 1):  # a column
+            return values.ravel()
+        if (name in self.shapes or shape[1:]) and values.shape[-1] != math.prod(shape):
+            raise ValueError(
+                f"{name} is {describe(shape)}, but {role} has {describe(values.shape)}"
+            )
+        return values
 
     @cached_property
     def _groups(self) -> dict[str, list[int]]:
@@ -133,6 +230,11 @@ class Layout:
     def point(self, x: Point, role: str = "the point", fill: Array | None = None) -> Array:
         """One point, as a new vector. A mapping may leave out names only if there is a `fill`."""
         values = self.points(x, role, fill)
+        values = (
+            values[0]
+            if [values.shape] == [*self.shapes.values()] and values.ndim == 2 and len(values) == 1
+            else values
+        )
         if values.ndim != 1:
             raise ValueError(f"{role} must be one point, with a value for each of {self.summary()}")
         return values.copy()
@@ -141,7 +243,7 @@ class Layout:
         """Points as an array whose last axis runs over the variables."""
         if isinstance(x, Mapping):
             return self._from_mapping(x, role, fill)
-        values = to_numbers(x, role)
+        values = self._flattened(None, to_numbers(x, role), role)
         if values.ndim == 0:
             return np.full(self.size, values)
         if values.shape[-1] == self.size:
@@ -155,6 +257,7 @@ class Layout:
         parts, given = [], np.zeros(self.size, bool)
         for key, value in x.items():
             place, values = self.place(key), to_numbers(value, f"{key} in {role}")
+            values = self._flattened(key, values, role)
             covered = range(self.size)[place] if isinstance(place, slice) else place
             if not isinstance(covered, int) and values.ndim and values.shape[-1] != len(covered):
                 raise ValueError(
@@ -208,21 +311,21 @@ class Layout:
             return low, high
         pairs: list[tuple[Any, Any]]
         if isinstance(bounds, Mapping):
-            pairs = [(self.place(key), pair) for key, pair in bounds.items()]
+            pairs = [(self.place(key), self._ends(pair, key)) for key, pair in bounds.items()]
         elif not hasattr(bounds, "__len__") or (
             len(bounds) == 2
-            and not any(map(np.ndim, bounds))
+            and (not any(map(np.ndim, bounds)) or (self.shapes and self.size != 2))
             and not (self.size == 2 and bounds[0] is bounds[1] is None)
         ):
-            pairs = [(slice(None), bounds)]
+            pairs = [(slice(None), self._ends(bounds))]
         elif len(bounds) == self.size:
-            pairs = list(enumerate(bounds))
+            pairs = [(k, _ends(pair)) for k, pair in enumerate(bounds)]
         else:
             raise ValueError(
                 f"bounds has {len(bounds)} pairs, but the variables are {self.summary()}"
             )
         for place, pair in sorted(pairs, key=lambda part: isinstance(part[0], int)):
-            low[place], high[place] = _ends(pair)
+            low[place], high[place] = pair
         for k in np.flatnonzero(~(low <= high) | (low == np.inf) | (high == -np.inf))[:1].tolist():
             a, b = show_number(low[k]), show_number(high[k])
             fix = (
@@ -230,6 +333,9 @@ class Layout:
             )
             raise ValueError(f"the bounds ({a}, {b}) of {self.name(k)} {fix}")
         return low, high
+
+    def _ends(self, pair: Any, key: Any = None) -> list[Array]:
+        return [self._flattened(key, np.asarray(end), "its bound") for end in _ends(pair)]
 
 
 def _ends(pair: Any) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from symgd.arithmetic import programs
+from symgd.arithmetic import plans, programs, rows
 from symgd.engine import fused_step
 
 
@@ -23,7 +23,8 @@ def compile_cost(monkeypatch):
     """Call with -1 to compile everything at once, or with inf to compile nothing."""
 
     def forget():
-        programs.shared_rows.cache_clear()
+        rows.shared_rows.cache_clear()
+        plans.shared_plan.cache_clear()
         fused_step.stepper_switch.cache_clear()
 
     def set_cost(cost):

@@ -62,6 +62,8 @@ class Rescue:
     def rows(self, inputs: list[Any], values: Array, overflowed: Any, summed: bool) -> None:
         """Mend `values` (outputs by rows) in place. If `summed`, one bad row spoils them all."""
         undefined = np.isnan(values[0]) & on_arrays(self.outside)(inputs)[0]
+        for value in inputs if summed else ():  # an earlier pass has failed
+            undefined |= np.isnan(value) & np.isnan(values).any(axis=0)
         values[:, undefined] = np.nan
         if summed and undefined.any():
             return

@@ -219,10 +219,8 @@ def _forms(evaluate: bool) -> dict[str, Callable[..., Any]]:
         rest = b.args if isinstance(b, sympy.Piecewise) else [(b, True)]
         return sympy.Piecewise((a, condition), *rest, evaluate=evaluate)
 
-    def element(array: Any, index: Any) -> Any:
-        if isinstance(array, sympy.Indexed):
-            return array.base[(*array.indices, index)]
-        return sympy.IndexedBase(array)[index] if array.is_Symbol else array[index]
+    def element(array: Any, *place: Any) -> Any:
+        return (sympy.IndexedBase(array) if array.is_Symbol else array)[place]
 
     return {
         "add": sympy.Add,
@@ -240,6 +238,7 @@ def _forms(evaluate: bool) -> dict[str, Callable[..., Any]]:
         "undefined": lambda: sympy.nan,
         "exp": _exp,
         "expm1": lambda x: _exp(x) - 1,
+        "length": sympy.sqrt,
         "log1p": lambda x: sympy.log(1 + x),
         "log2": lambda x: sympy.log(x, 2),
         "log10": lambda x: sympy.log(x, 10),
@@ -313,23 +312,28 @@ def _broadcast(library: Any, results: list[Any], point: Sequence[Any]) -> list[A
     return [y if np.shape(y) == shape else library.full(shape, y) for y in results]
 
 
+def library_name(modules: Any) -> str | None:
+    """The one library that `modules` names, if it names only one."""
+    listed = modules if isinstance(modules, list | tuple) else [modules or "numpy"]
+    names = {str(getattr(module, "__name__", module)).partition(".")[0] for module in listed}
+    return "numpy" if names <= {"numpy", "scipy"} else names.pop() if len(names) == 1 else None
+
+
 def _library(
     modules: Any,
 ) -> tuple[Arithmetic[Any], Callable[[Any], Any], Callable[..., list[Any]]] | None:
     """The arithmetic that `modules` names, and how its arguments and its results are converted."""
-    listed = modules if isinstance(modules, list | tuple) else [modules or "numpy"]
-    names = {str(getattr(module, "__name__", module)).partition(".")[0] for module in listed}
-    if names <= {"numpy", "scipy"}:
+    name = library_name(modules)
+    if name == "numpy":
         return ARRAYS, _unmasked, partial(_broadcast, np)
-    if names == {"mpmath"}:
+    if name == "mpmath":
         import mpmath
 
         return in_context(mpmath.mp), mpmath.mp.convert, lambda results, point: results
-    if names == {"jax"}:
+    if name == "jax":
         import jax.numpy
 
-        arithmetic = Arithmetic(to_float, _jax_function)
-        return arithmetic, lambda x: jax.numpy.asarray(x) * 1.0, partial(_broadcast, jax.numpy)
+        return JAX, lambda x: jax.numpy.asarray(x) * 1.0, partial(_broadcast, jax.numpy)
     return None
 
 
@@ -360,3 +364,6 @@ def _jax_function(op: Op) -> Callable[..., Any] | None:
         return jax.pure_callback(compute, shape, *args, vmap_method="sequential")
 
     return call_back
+
+
+JAX: Arithmetic[Any] = Arithmetic(to_float, _jax_function)

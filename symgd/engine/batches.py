@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import cores, pool
+from symgd.arithmetic.threads import cores, pool
 
 _DEAL = 1 << 16  # rows
 

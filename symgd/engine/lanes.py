@@ -63,7 +63,7 @@ class Lanes:
 
     @cached_property
     def _objective(self) -> Function:
-        return Function(without_constant(self.formula.flat), self.formula.inputs)
+        return Function(without_constant(self.formula.stable), self.formula.inputs)
 
     @cached_property
     def _fused(self) -> Fused:

@@ -15,9 +15,8 @@ from symgd.arithmetic.programs import (
     PYTHON_STEP,
     Program,
     Switch,
-    addresses,
-    shared_rows,
 )
+from symgd.arithmetic.rows import addresses, shared_rows
 from symgd.engine.batches import Batches, Dealer
 from symgd.engine.fused_step import (
     CALM,
@@ -33,16 +32,16 @@ from symgd.engine.fused_step import (
 )
 from symgd.engine.trace import G, Rule, X, trace
 from symgd.function import Function
-from symgd.graph.derivatives import gradient
+from symgd.graph.derivatives import partials
 from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
 from symgd.graph.tape import Tape
-from symgd.looped import LoopedFunction
 from symgd.problem import Problem
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.machine import Compiled
 
 FUSED = 64  # variables; past this, the rule runs over arrays
+_FUSED_OPERATIONS = 800  # in sums, which are written out for it
 _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progress
 _REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
 
@@ -174,14 +173,14 @@ class BatchStepper(FusedStepper):
         testing: bool,
         batches: Batches,
     ) -> None:
-        assert isinstance(problem.objective, LoopedFunction)
-        self.loop, self.batches = problem.objective.loops[0], batches
-        self._dealer = Dealer(list(self.loop.data.values()), batches.size, batches.shuffle)
+        assert problem.objective.table
+        self.table, self.batches = problem.objective.table, batches
+        self._dealer = Dealer(self.table.columns, batches.size, batches.shuffle)
         self._row = self._dealt = 0
         super().__init__(problem, update, settings, x, testing)
-        inputs, columns = self.fused.symbols[: len(x)], tuple(self.loop.data)
+        inputs, columns = self.fused.symbols[: len(x)], self.table.names
         moved = dict(zip(inputs, self.fused.probe, strict=True))
-        sums = substitute([self.loop.body, *gradient(self.loop.body, inputs)], moved)
+        sums = substitute([self.table.body, *partials(self.table.body, inputs)], moved)
         if self._dealer.padded:
             sums = [*(WHERE(_REAL > ZERO, total, ZERO) for total in sums), _REAL]
             columns += (_REAL,)
@@ -196,7 +195,7 @@ class BatchStepper(FusedStepper):
         inputs = [symbol(name) for name in self.problem.layout.names]
         self._extra = [symbol(f"#sum{k}") for k in range(len(inputs) + 2 + self._dealer.padded)]
         *sums, rows = self._extra[: len(inputs) + 2]
-        weight = self.loop.rows / rows if self.batches.mean else ONE
+        weight = self.table.rows / rows if self.batches.mean else ONE
         return Fused(update, inputs, lambda _: [weight * total for total in sums], testing)
 
     @cached_property
@@ -265,11 +264,11 @@ class WideStepper:
         columns, probe = [self.x, *self._own, *self._box], self.x
         if self.update.probe is not X:
             self._probe(scalars, columns, [probe := np.empty(n)], rows=n)
-        value, partials = self.problem.objective.value_and_gradient(probe)
+        value, gradient = self.problem.objective.value_and_gradient(probe)
         if value <= self._lowest:
             self.best, self._lowest = probe, value
         x = np.empty(n)
-        total, moving = self._move(scalars, [*columns, partials], [x, *self._own], rows=n)
+        total, moving = self._move(scalars, [*columns, gradient], [x, *self._own], rows=n)
         self.broken = not math.isfinite(total + value)
         if self.broken:
             return np.empty((0, n)), True
@@ -286,9 +285,11 @@ def stepper_for(
     update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
     if batches:
         return BatchStepper(problem, update, settings, x, testing, batches)
-    loops = objective.loops if isinstance(objective, LoopedFunction) else []
-    terms = sum(loop.rows for loop in loops)
-    if max(objective.size, terms) <= FUSED and objective.flat:
-        flat = replace(problem, objective=objective.flat)
-        return FusedStepper(flat, update, settings, x, testing)
+    if (
+        objective.size <= FUSED
+        and objective.operations <= _FUSED_OPERATIONS
+        and objective.written_out
+    ):
+        written = replace(problem, objective=objective.written_out)
+        return FusedStepper(written, update, settings, x, testing)
     return WideStepper(problem, update, settings, x, testing)

@@ -120,7 +120,7 @@ def check_names(method: str, settings: dict[str, Any], known: Any) -> None:
     for name in settings:
         if name not in known:
             meant = {"learning_rate": "lr", "rate": "lr", "epsilon": "eps"}.get(name, name)
-            options = "steps max_steps tol seed bounds constraints params assume"
+            options = "steps max_steps tol seed bounds constraints params shapes assume"
             hint = suggestion(meant, [*known, *options.split()])
             raise ValueError(
                 f"{method} has no setting {name!r} "

@@ -18,10 +18,10 @@ from symgd.exercises.mistakes import likely_mistakes
 from symgd.exercises.partials import Partials, before_last, worked_out
 from symgd.formula import Formula, Params, Source, read_source
 from symgd.graph.derivatives import gradient
+from symgd.graph.elements import stem
 from symgd.graph.nodes import ZERO, substitute, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.graph.sums import stem
 from symgd.reading.lists import is_enclosed, split
 from symgd.reading.symbols import with_plain_names
 from symgd.reading.text import FormulaError, holds_derivative, names_alone

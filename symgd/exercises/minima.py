@@ -133,7 +133,7 @@ class MinimumQuestion:
         cloud = survey([formula.written], formula.inputs).cloud
         cloud = np.unique(cloud.clip(self.low[:, None], self.high[:, None]), axis=1)
         cloud = cloud[:, abs(cloud).max(axis=0) < 1e12]
-        (values,) = values_at([formula.flat], formula.inputs)(cloud)
+        (values,) = values_at([formula.stable], formula.inputs)(cloud)
         order = np.argsort(values)[: np.isfinite(values).sum()]
         for start in cloud.T[order[np.isfinite(values[order])][:16:5]]:
             yield self._solve(start, max_steps=MOST_STEPS)

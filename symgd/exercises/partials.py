@@ -10,12 +10,12 @@ import numpy as np
 from symgd.assumptions import Assume
 from symgd.exercises.labels import Partial, split_names
 from symgd.formula import Formula, Params, Source, as_formula, declared_names, read_source
-from symgd.graph.derivatives import MOST_DIFFERENTIATED
+from symgd.graph.elements import stem
 from symgd.graph.nodes import Node, walk
-from symgd.graph.sums import stem
 from symgd.graph.tidy import tidy_gradient
 from symgd.methods.method import whole_number
 from symgd.reading.expressions import HIGHEST_DERIVATIVE
+from symgd.reading.lowering import MOST_DIFFERENTIATED
 from symgd.reading.text import FormulaError, names_alone
 from symgd.report import shorten, suggestion
 from symgd.variables import name_of

@@ -74,7 +74,7 @@ def limit_from(land: Landscape, start: Vector) -> Exact | None:
 def _converges(land: Landscape, start: Array, rates: Array) -> Array:
     """For each rate, whether the run has come to rest, or is still going steadily downhill."""
     formula = land.formula
-    gradients = values_at(gradient(formula.flat, formula.inputs), formula.inputs)
+    gradients = values_at(gradient(formula.stable, formula.inputs), formula.inputs)
     x = np.repeat(start[:, None], len(rates), axis=1)
     first = before = now = gradients(x)
     for _ in range(TRIAL_STEPS):
@@ -83,7 +83,7 @@ def _converges(land: Landscape, start: Array, rates: Array) -> Array:
     size = abs(now).max(axis=0)
     at_rest, onward = size <= 1e-9 * abs(first).max(), (before * now).sum(axis=0) > 0
     swing = abs(gradients(x - rates * now)).max(axis=0) / abs(before).max(axis=0)
-    values = values_at([formula.flat], formula.inputs)
+    values = values_at([formula.stable], formula.inputs)
     lower = values(x)[0] <= values(start[:, None])[0]
     return np.asarray(lower & np.isfinite(size) & (at_rest | onward | (swing < 1 - 1e-4)))
 

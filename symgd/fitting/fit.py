@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import BLOCK
+from symgd.arithmetic.rows import BLOCK
 from symgd.assumptions import Assume
 from symgd.engine.batches import Batches
 from symgd.engine.trace import Rule, checked_number

@@ -5,6 +5,7 @@ from typing import Any
 from symgd.fitting.model import Model
 from symgd.formula import Formula
 from symgd.graph import ops
+from symgd.graph.indices import TOTAL, array, axes, reduction
 from symgd.graph.nodes import DIV, ONE, POW, TWO, WHERE, ZERO, Node, Op, substitute, symbol
 from symgd.report import show_list, suggestion
 
@@ -68,7 +69,9 @@ def summed(body: Node, model: Model) -> Formula:
 
     index = symbol(unused("i"))
     arrays = {name: unused(name[1:]) if name.startswith("#") else name for name in model.data}
-    cells = {symbol(name): ops.ELEMENT(symbol(array), index) for name, array in arrays.items()}
-    total = ops.SUM(substitute([body], cells)[0], index, 0, model.rows - 1)
+    cells = {symbol(name): ops.ELEMENT(symbol(own), index) for name, own in arrays.items()}
+    written = ops.SUM(substitute([body], cells)[0], index, 0, model.rows - 1)
+    rows = axes((model.rows,))
+    terms = substitute([body], {symbol(name): array(own, rows) for name, own in arrays.items()})[0]
     columns = {arrays[name]: column for name, column in model.data.items()}
-    return Formula(total, _table=(model.layout, columns))
+    return Formula.over_rows(written, reduction(TOTAL, terms, rows), model.layout, columns)

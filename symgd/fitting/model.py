@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import shared_rows
+from symgd.arithmetic.row_sums import MOST_PARAMETERS
+from symgd.arithmetic.rows import shared_rows
 from symgd.assumptions import Assume
 from symgd.formula import Formula, Params, Source, declared_names, read_source
+from symgd.graph.elements import split_name
 from symgd.graph.nodes import ADD, DIV, MUL, NEG, POW, SUB, Node, symbol, walk
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
-from symgd.graph.sums import free_symbols, split_name
-from symgd.looped.table import MOST_PARAMETERS
+from symgd.reading.lowering import free_symbols
 from symgd.reading.tables import Columns, Table, match_columns, names_in, read_table
 from symgd.reading.text import Reading, canonical_name, names_alone, read_model
 from symgd.report import Math, printable, shorten, show_number
@@ -130,7 +131,7 @@ def join(
 
     reading = Reading(SUB(*read) if len(read) == 2 else read[0], None, own_symbols)
     whole = Formula(reading, params=params, assume=assume, _also=read)
-    *left, right = (stabilize(whole.write_out(side)) for side in whole.companions)
+    *left, right = (stabilize(whole.write_out(side)[0]) for side in whole.companions)
     arrays = {name: table.numbers(header) for name, header in headers.items()}
     if sigma is not None:
         arrays[SIGMA] = _sigmas(sigma, table, columns)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.arithmetic.row_sums import FEW
 from symgd.fitting.curves import is_linear, tabulate
 from symgd.fitting.losses import row_loss, summed
 from symgd.fitting.model import Model
@@ -18,7 +19,6 @@ from symgd.fitting.starts import find_starts, zeroed
 from symgd.fitting.waves import unaliased
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
-from symgd.looped.table import FEW
 from symgd.methods.descent import descend
 from symgd.optimize import Options, pose
 from symgd.variables import Bounds, Point

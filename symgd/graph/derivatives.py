@@ -1,72 +1,123 @@
 """Derivatives of a graph, as more graph."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 
+from symgd.graph import indices, ops
+from symgd.graph.indices import DET, INV, LOAD, LOGDET, SCATTER, TOTAL, count, space, total
 from symgd.graph.kinks import rare_branch
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import (
+    ADD,
     MINUS_ONE,
+    MUL,
     NEG,
     NUMBER,
     ONE,
+    SUB,
     WHERE,
     ZERO,
+    Indices,
     Node,
     as_node,
     walk,
 )
 from symgd.graph.ops import ABS, PI
 from symgd.graph.structure import dependents
-from symgd.graph.sums import write_out
-
-MOST_DIFFERENTIATED = 100_000  # nodes, under the derivative signs of one formula
 
 # The shares of an adjoint, by the condition under which each counts. None is "always".
 Shares = dict[Node | None, Node]
 
+# Their partials are finite wherever their arguments are, so a zero adjoint stays zero.
+_TAME = {ADD, SUB, MUL, NEG, LOAD, SCATTER, TOTAL, ops.RELU, ops.MAX, ops.TANH, ops.SIGMOID}
+
+
+def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]:
+    """The partial derivatives of `root`, times `seed`. That by an array has the array's indices."""
+    return pullback([(root, seed)], inputs)
+
+
+def partials(body: Node, leaves: Sequence[Node], seed: Node = ONE) -> list[Node]:
+    """The derivatives of each element of `body` by the same element of each leaf."""
+    return pullback([(body, seed)], leaves, summed=False)
+
 
 @without_collection
-def gradient(root: Node, inputs: Sequence[Node], seed: Node = ONE) -> list[Node]:
-    """The partial derivatives of `root`, times `seed`, by one reverse sweep."""
+def pullback(
+    seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], summed: bool = True
+) -> list[Node]:
+    """The gradient of the sum of some roots, each times its seed, by one reverse sweep."""
     leaves = set(inputs)
-    order = walk([root], leaves)
+    order = walk([root for root, _ in seeds], leaves)
     active = dependents(order, leaves)
+    risky = cache(lambda: dependents(order, [n for n in order if n.args and n.op not in _TAME]))
 
-    shares: dict[Node, Shares] = {root: {None: seed}}
+    shares: dict[Node, Shares] = {}
+    for root, seed in seeds:
+        _add(shares.setdefault(root, {}), None, seed)
+    wider: dict[Node, dict[Indices, Shares]] = {}  # by the indices that they are to be summed over
     for node in reversed(order):
-        if node not in shares or node in leaves:
+        if wider and node in wider:
+            for over, some in wider.pop(node).items():
+                carry = partial(total, over=over)
+                _add(shares.setdefault(node, {}), *_carried(some, carry, node in risky()))
+        if node not in shares or node in leaves or node not in active:
             continue
-        own = shares.pop(node)
+        own, op = shares.pop(node), node.op
+        if op.adjoint:
+            first, carry = node.args[0], partial(op.adjoint, node)
+            carried = _carried(own, carry, op in (LOAD, SCATTER) and first in risky(), op is LOAD)
+            _add(shares.setdefault(first, {}), *carried)
+            continue
         guard, adjoint = own.popitem() if len(own) == 1 else _merge(own)
-        branches = node.op.branches(*node.args) if node.op.branches else None
-        skipped = _lone_case(node, inputs) if node.op is WHERE and node.args[0] in active else None
+        branches = op.branches(*node.args) if op.branches else None
+        skipped = _lone_case(node, inputs) if op is WHERE and node.args[0] in active else None
         if skipped:
             branches = None
+        within = space(node) if op.free else node.free
         for k, arg in enumerate(node.args):
-            partial = node.op.partials[k]
-            if partial is None or arg not in active or k == skipped:
+            if arg not in active or (derivative := op.partials[k]) is None or k == skipped:
                 continue
-            factor = partial(node, *node.args)
+            factor = derivative(node, *node.args)
             share = adjoint if factor is ONE else adjoint * factor
             when = _both(guard, branches[k]) if branches else guard
-            if (known := shares.get(arg)) is None:
+            if within and summed and within != arg.free:
+                _add(wider.setdefault(arg, {}).setdefault(within - arg.free, {}), when, share)
+            elif (known := shares.get(arg)) is None:
                 shares[arg] = {when: share}
             else:
                 known[when] = known[when] + share if when in known else share
     return [_masked_sum(shares.get(node, {})) for node in inputs]
 
 
+def _add(shares: Shares, when: Node | None, share: Node) -> None:
+    shares[when] = shares[when] + share if when in shares else share
+
+
+def _carried(
+    shares: Shares, carry: Callable[[Node], Node], guarded: bool, with_gaps: bool = False
+) -> tuple[Node | None, Node]:
+    """Shares masked, then taken through a linear map; and which elements any of them reached."""
+    guard, adjoint = _merge(shares)
+    if not guarded or (guard is None and not with_gaps):
+        return None, carry(adjoint)
+    reached = carry(ONE if guard is None else WHERE(guard, ONE, ZERO))
+    return None if reached.constant else reached > ZERO, carry(adjoint)
+
+
 def _lone_case(cases: Node, inputs: Sequence[Node]) -> int | None:
     """The place of a case that holds at lone points, where the derivative is that of the other."""
+
+    def varies(gap: Node) -> bool:
+        sources = [node.args[0] for node in walk([gap]) if node.op is LOAD]
+        if len(gap.free) > 1 and len(set(sources)) < len(sources):
+            return False  # as x[i] - x[j] does not, where i is j
+        return any(part is not ZERO for part in gradient(gap, inputs))
+
     if all(case.constant for case in cases.args[1:]):
         return None
-    rare = rare_branch(cases.args[0], lambda gap: any(p is not ZERO for p in gradient(gap, inputs)))
+    rare = rare_branch(cases.args[0], varies)
     return None if rare is None else 1 if rare else 2
-
-
-def derivative(root: Node, variable: Node, oriented: Container[str] = ()) -> Node:
-    """One partial derivative of a graph as it was read, which may hold short sums."""
-    return gradient(write_out(root, {}, MOST_DIFFERENTIATED, oriented), [variable])[0]
 
 
 def _both(a: Node | None, b: Node | None) -> Node | None:
@@ -83,31 +134,55 @@ def _merge(shares: Shares) -> tuple[Node | None, Node]:
 
 def _masked_sum(shares: Shares) -> Node:
     # Selecting, where multiplying by zero would let an untaken branch leak its NaN.
-    total = ZERO
+    added = ZERO
     for when, share in shares.items():
-        total += share if when is None or share is ZERO else WHERE(when, share, ZERO)
-    return total
+        added += share if when is None or share is ZERO else WHERE(when, share, ZERO)
+    return added
 
 
 def dot(left: Sequence[Node], right: Sequence[Node]) -> Node:
     return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
 
 
-def rounding_error(root: Node, inputs: Sequence[Node]) -> Node:
+def rounding_error(root: Node, inputs: Iterable[Node]) -> Node:
     """A first-order bound on the error of `root` in floats, in units of the machine epsilon."""
     errors = dict.fromkeys(inputs, ZERO)
     for node in walk([root], errors):
         if node in errors:
             continue
+        if node.op.free:
+            errors[node] = _error_across_elements(node, errors[node.args[0]])
+            continue
         branches = node.op.branches(*node.args) if node.op.branches else [None] * len(node.args)
         shares: Shares = {}
-        for arg, partial, when in zip(node.args, node.op.partials, branches, strict=True):
-            if partial is not None and errors[arg] is not ZERO:
-                factor = as_node(partial(node, *node.args))
-                size = ONE if factor is ONE or factor is MINUS_ONE else ABS(factor)
-                shares[when] = shares.get(when, ZERO) + size * errors[arg]
+        for arg, derivative, when in zip(node.args, node.op.partials, branches, strict=True):
+            if derivative is not None and errors[arg] is not ZERO:
+                _add(shares, when, _size(as_node(derivative(node, *node.args))) * errors[arg])
         exact = node.op is NEG or not (any(node.op.partials) or node.op is PI)
         if node.op is NUMBER:
             exact = abs(node.data) < 2**1023 and float(node.data) == node.data
-        errors[node] = _masked_sum(shares) + (ZERO if exact else ABS(node))
+        errors[node] = _masked_sum(shares) + (ZERO if exact else _size(node))
     return errors[root]
+
+
+def _size(node: Node) -> Node:
+    if node.op is MUL and len(node.free) > 1:  # so that a matrix product stays one
+        return ABS(node.args[0]) * ABS(node.args[1])
+    return ONE if node is ONE or node is MINUS_ONE else ABS(node)
+
+
+def _error_across_elements(node: Node, error: Node) -> Node:
+    op, (first, *rest) = node.op, node.args
+    if op is LOAD:
+        return indices.load(error, indices.positions_of(node))
+    error = _size(first) if error is ZERO else error
+    over = space(node) - node.free
+    if op is TOTAL:  # adding up the terms loses a little more than working them out
+        return total(error, over) * round(1 + float(count(over) ** 0.25), 1)
+    if op is INV or op is indices.COFACTORS:  # the condition number, times its size
+        inverse = total(ABS(INV(*node.args)), indices.reduced(node))
+        return ABS(node) * inverse * indices.LARGEST(error, *rest)
+    if op is DET or op is LOGDET:
+        assert op.partials[0]
+        return ABS(node) + total(ABS(op.partials[0](node, *node.args)) * error, over)
+    return op(error, *rest) if op is SCATTER else indices.LARGEST(error, *rest) + ABS(node)

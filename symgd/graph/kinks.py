@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from symgd.graph import ops
+from symgd.graph.indices import LARGEST
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -33,7 +34,7 @@ from symgd.graph.structure import dependents, never_negative, terms
 
 MAY_CANCEL = (ops.ABS, WHERE)  # a graph with neither has no false kink
 
-_PIECEWISE = {WHERE, ops.ABS, ops.RELU, ops.SIGN, ops.FLOOR, ops.CEIL, ops.MAX, ops.MIN}
+_PIECEWISE = {WHERE, ops.ABS, ops.RELU, ops.SIGN, ops.FLOOR, ops.CEIL, ops.MAX, ops.MIN, LARGEST}
 _EVEN = {ops.COS, ops.SEC, ops.COSH, ops.SECH}
 _LOGARITHMS = {LOG, ops.LOG1P, ops.SOFTPLUS}
 

@@ -1,5 +1,7 @@
 """Nodes, and the ops behind Python's operators.
 
+A node is one number for each value of its free indices, of which a plain formula has none.
+
 Nodes are shared: building the same thing twice gives the same object, so `is` compares formulas.
 Calling an op builds exactly what was asked for. Python's operators also fold constants and drop
 zeros and ones, which suits derivatives but would lose the domain of `0*log(x)`.
@@ -13,7 +15,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from symgd.graph.node_table import SharedTable
 
@@ -21,6 +23,17 @@ Operand: TypeAlias = "Node | Fraction | float"
 
 OPS: dict[str, Op] = {}
 LONGEST_FOLD = 4096  # bits; exact constants longer than this stay unevaluated
+
+
+class Index(NamedTuple):
+    """What runs from 0 up to `size`. The label tells apart those of one size."""
+
+    size: int
+    label: int
+
+
+Indices: TypeAlias = frozenset[Index]
+NO_INDICES: Indices = frozenset()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +49,10 @@ class Op:
     trend: int = 0  # 1 if it rises over its whole domain, -1 if it falls
     branches: Callable[..., tuple[Node | None, ...]] | None = None  # when each argument counts
     foreign: Callable[[str], Callable[..., Any]] | None = None  # by "numpy", "mpmath" or "sympy"
+    free: Callable[..., Indices] | None = None  # of its result, if it works across elements
+    adjoint: Callable[[Node, Node], Node] | None = (
+        None  # (result, its adjoint), for a first argument
+    )
 
     def __call__(self, *args: Operand) -> Node:
         return make(self, tuple(map(as_node, args)))
@@ -58,17 +75,20 @@ def _op_named(name: str) -> Op:
 
 
 class Node:
-    """An op applied to other nodes. `data` is a number's exact value or a symbol's name."""
+    """An op applied to other nodes. `data` is an exact number, a symbol's name, or an Index."""
 
-    __slots__ = ("__weakref__", "args", "constant", "data", "op")
+    __slots__ = ("__weakref__", "args", "constant", "data", "free", "op")
 
     def __init__(self, op: Op, args: tuple[Node, ...], data: Any = None) -> None:
         self.op, self.args, self.data = op, args, data
-        self.constant = op is not SYMBOL
+        constant, free = op is not SYMBOL, NO_INDICES
         for arg in args:
             if not arg.constant:
-                self.constant = False
-                break
+                constant = False
+                if arg.free:
+                    free = free | arg.free
+        self.constant: bool = constant
+        self.free: Indices = op.free(*args) if free and op.free else free
 
     def __add__(self, other: Operand) -> Node:
         return _add(self, as_node(other))
@@ -138,13 +158,16 @@ class Node:
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, because pickle recurses and a long sum is a deep graph.
         place = {node: k for k, node in enumerate(walk([self]))}
-        return _unflatten, ([(n.op, n.data, [place[arg] for arg in n.args]) for n in place],)
+        rows = [(n.op, n.data, n.free, [place[arg] for arg in n.args]) for n in place]
+        return _unflatten, (rows,)
 
 
-def _unflatten(rows: list[tuple[Op, Any, list[int]]]) -> Node:
+def _unflatten(rows: list[tuple[Op, Any, Indices, list[int]]]) -> Node:
     nodes: list[Node] = []
-    for op, data, places in rows:
-        if op is NUMBER or op is SYMBOL:
+    for op, data, free, places in rows:
+        if free and not places:
+            nodes.append(indexed_leaf(op, data, free))
+        elif op is NUMBER or op is SYMBOL:
             nodes.append(number(data) if op is NUMBER else symbol(data))
         else:
             nodes.append(make(op, tuple([nodes[k] for k in places])))
@@ -182,6 +205,17 @@ def number(value: Fraction | float) -> Node:
 def symbol(name: str) -> Node:
     """An input. Names that symgd makes up for itself start with #, which no formula can hold."""
     return _nodes.share(name, Node, SYMBOL, (), name)
+
+
+def indexed_leaf(op: Op, data: Any, free: Indices) -> Node:
+    """An input that is an array, or the value of an index."""
+    return _nodes.share((data, free), _indexed_leaf, op, data, free)
+
+
+def _indexed_leaf(op: Op, data: Any, free: Indices) -> Node:
+    node = Node(op, (), data)
+    node.constant, node.free = False, free
+    return node
 
 
 def as_node(value: Operand) -> Node:

@@ -51,6 +51,8 @@ LOGADDEXP = define(
 
 # Roots
 SQRT = define("sqrt", lambda y, x: 1 / (TWO * y), domain=(0, inf), trend=1)
+# The root of a sum of squares. Like abs, it has the derivative 0 at 0.
+LENGTH = define("length", *SQRT.partials, definition=SQRT, branches=lambda x: (x > 0,))
 CBRT = define("cbrt", lambda y, x: 1 / (3 * y**2), trend=1)
 HYPOT = define("hypot", lambda y, a, b: a / y, lambda y, a, b: b / y)
 # x^(p/q) with q odd is real below zero too: even if p is even, else odd. See `real_power`.
@@ -140,9 +142,9 @@ POLYGAMMA: Op = define(
     "polygamma", lambda y, n, x: UNDEFINED(), lambda y, n, x: POLYGAMMA(n + 1, x)
 )
 
-# Loops. They are taken apart before a graph is evaluated or differentiated.
+# As they are written. Lowering turns them into the ops of `indices`.
 SUM = define("sum", None, None, None, None)  # (body, index symbol, first, last), inclusive
-ELEMENT = define("element", None, None)  # (array symbol, index)
+ELEMENT = define("element", None, None)  # (array, subscript, ...)
 
 
 _TIED: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cache
 from typing import TypeAlias
 
-from symgd.graph import ops
+from symgd.graph import notation, ops
 from symgd.graph.greek import GREEK
 from symgd.graph.nodes import (
     ADD,
@@ -28,7 +28,9 @@ from symgd.graph.nodes import (
     POW,
     SUB,
     SYMBOL,
+    TWO,
     Node,
+    Op,
 )
 from symgd.graph.structure import has_minus_sign
 from symgd.report import Math
@@ -42,6 +44,8 @@ CONDITION, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
 
 Piece: TypeAlias = str | tuple[Node, int]
 Layout: TypeAlias = Callable[[Node], tuple[int, Sequence[Piece]]]
+
+Form: TypeAlias = Callable[..., tuple[int, Sequence[Piece]]]  # from a node's arguments
 
 _REAL_POWERS = (ops.EVEN_POWER, ops.ODD_POWER)
 _COMPARISONS = {LESS: ("<", ">"), LESS_EQUAL: ("<=", ">="), EQUAL: ("==", "==")}
@@ -176,11 +180,46 @@ def _text(node: Node) -> tuple[int, Sequence[Piece]]:
     if op in ops.POWERS:
         return POWER, [(args[0], ATOM), "^", *_text_exponent(node)]
     if op is ops.ELEMENT:
-        return ATOM, [(args[0], ATOM), "[", (args[1], SUM), "]"]
+        return ATOM, [(args[0], ATOM), "[", *_listed(args[1:]), "]"]
+    if op in _TEXT_OF_ARRAYS:
+        return _TEXT_OF_ARRAYS[op](*args)
     if op in _COMPARISONS:
         left, relation, right = _comparison(node)
         return CONDITION, [(left, SUM), f" {relation} ", (right, SUM)]
-    return ATOM, [op.name + "(", *_listed(args), ")"]
+    return ATOM, [notation.SPELLINGS.get(op, op.name) + "(", *_listed(args), ")"]
+
+
+def _between(sign: str) -> Form:
+    return lambda a, b: (PRODUCT, [(a, SIGNED), sign, (b, POWER)])
+
+
+def _slice(*ends: Node) -> tuple[int, list[Piece]]:
+    shown = ends if ends[2].op is not notation.OPEN else ends[:2]
+    pieces: list[list[Piece]] = [[":", *[(e, SUM)] * (e.op is not notation.OPEN)] for e in shown]
+    return ATOM, [piece for some in pieces for piece in some][1:]
+
+
+def _text_norm(array: Node, order: Node, *axis: Node) -> tuple[int, list[Piece]]:
+    plain = order.op is NUMBER and order.data.denominator == 1
+    if axis or (order.args or (order.op is NUMBER and not plain)):
+        return ATOM, ["norm(", *_listed([array, order, *axis]), ")"]
+    below: list[Piece] = ["_F"] if order.op is notation.FROBENIUS else ["_", (order, ATOM)]
+    return ATOM, ["||", (array, SUM), "||", *below * (order is not TWO)]
+
+
+_TEXT_OF_ARRAYS: dict[Op, Form] = {
+    notation.MATMUL: _between("@"),
+    notation.TIMES: _between(".*"),
+    notation.OVER: _between("./"),
+    notation.TO_THE: lambda a, b: (POWER, [(a, ATOM), ".^", (b, ATOM)]),
+    notation.TRANSPOSE: lambda a: (POWER, [(a, ATOM), "^T"]),
+    notation.NORM: _text_norm,
+    notation.AXIS: lambda k: (ATOM, ["axis=", (k, SUM)]),
+    notation.INFINITY: lambda: (ATOM, ["inf"]),
+    notation.FROBENIUS: lambda: (ATOM, ["'fro'"]),
+    notation.STACK: lambda *entries: (ATOM, ["[", *_listed(entries), "]"]),
+    notation.SLICE: _slice,
+}
 
 
 def _text_exponent(power: Node) -> list[Piece]:
@@ -205,7 +244,7 @@ def _integer(node: Node) -> int | None:
     return sign * int(node.data) if node.op is NUMBER and node.data.denominator == 1 else None
 
 
-_LATEX_COMMANDS = "sin cos tan sec csc cot sinh cosh tanh coth max min"
+_LATEX_COMMANDS = "sin cos tan sec csc cot sinh cosh tanh coth max min det"
 _LATEX_FUNCTIONS = {name: "\\" + name for name in _LATEX_COMMANDS.split()} | {
     "asin": r"\arcsin",
     "acos": r"\arccos",
@@ -217,6 +256,7 @@ _LATEX_FUNCTIONS = {name: "\\" + name for name in _LATEX_COMMANDS.split()} | {
 }
 _LATEX_FENCES = {
     ops.SQRT: (r"\sqrt{", "}"),
+    ops.LENGTH: (r"\sqrt{", "}"),
     ops.CBRT: (r"\sqrt[3]{", "}"),
     ops.ABS: (r"\left|", r"\right|"),
     ops.FLOOR: (r"\left\lfloor ", r"\right\rfloor "),
@@ -277,6 +317,34 @@ def _is_word(factor: Node) -> bool:
     return name.op is SYMBOL and _latex_name(name.data).startswith(r"\mathrm")
 
 
+def _latex_norm(array: Node, order: Node, *axis: Node) -> tuple[int, list[Piece]]:
+    below: list[Piece] = ["_{", *_listed([order, *axis]), "}"]
+    return ATOM, [r"\left\|", (array, SUM), r"\right\|", *below * (order is not TWO or bool(axis))]
+
+
+def _latex_stack(*entries: Node) -> tuple[int, list[Piece]]:
+    rows = [entry.args if entry.op is notation.STACK else [entry] for entry in entries]
+    cells = [(" & " if k else r" \\ ", (cell, SUM)) for row in rows for k, cell in enumerate(row)]
+    return ATOM, [r"\begin{bmatrix}", *[p for cell in cells for p in cell][1:], r"\end{bmatrix}"]
+
+
+_LATEX_OF_ARRAYS: dict[Op, Form] = {
+    notation.MATMUL: _between(r" \, "),
+    notation.TIMES: lambda a, b: (SUM, [(a, POWER), r" \odot ", (b, POWER)]),
+    notation.OVER: lambda a, b: (SUM, [(a, POWER), r" \oslash ", (b, POWER)]),
+    notation.TO_THE: lambda a, b: (POWER, [(a, ATOM), r"^{\circ ", (b, ATOM), "}"]),
+    notation.TRANSPOSE: lambda a: (POWER, [(a, ATOM), r"^{\top}"]),
+    notation.INVERSE: lambda a: (POWER, [(a, ATOM), "^{-1}"]),
+    notation.IDENTITY: lambda size: (ATOM, ["I"]),
+    notation.NORM: _latex_norm,
+    notation.AXIS: lambda k: (ATOM, [r"\mathrm{axis}=", (k, SUM)]),
+    notation.INFINITY: lambda: (ATOM, [r"\infty"]),
+    notation.FROBENIUS: lambda: (ATOM, ["F"]),
+    notation.STACK: _latex_stack,
+    notation.SLICE: _slice,
+}
+
+
 def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
     op, args = node.op, node.args
     if op is NUMBER:
@@ -299,7 +367,9 @@ def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
     if op in _LATEX_FENCES:
         return ATOM, [_LATEX_FENCES[op][0], (args[0], SUM), _LATEX_FENCES[op][1]]
     if op is ops.ELEMENT:
-        return ATOM, ["{", (args[0], ATOM), "}_{", (args[1], SUM), "}"]
+        return ATOM, ["{", (args[0], ATOM), "}_{", *_listed(args[1:]), "}"]
+    if op in _LATEX_OF_ARRAYS:
+        return _LATEX_OF_ARRAYS[op](*args)
     if op is ops.SUM:
         body, index, first, last = ((arg, SUM) for arg in args)
         return SUM, [r"\sum_{", index, "=", first, "}^{", last, "} ", (body[0], PRODUCT)]
@@ -310,5 +380,6 @@ def _latex(node: Node) -> tuple[int, Sequence[Piece]]:
         return CONDITION, [(args[0], SUM), r" \wedge " if op is AND else r" \vee ", (args[1], SUM)]
     if op is NOT:
         return SUM, [r"\neg ", (args[0], ATOM)]
-    name = _LATEX_FUNCTIONS.get(op.name) or rf"\operatorname{{{_latex_escaped(op.name)}}}"
+    spelled = notation.SPELLINGS.get(op, op.name)
+    name = _LATEX_FUNCTIONS.get(spelled) or rf"\operatorname{{{_latex_escaped(spelled)}}}"
     return ATOM, [name, r"\left(", *_listed(args), r"\right)"] if args else [name]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 
 from symgd.graph import ops
+from symgd.graph.indices import DET, LOGDET, LOGSUMEXP, TOTAL
 from symgd.graph.nodes import (
     ADD,
     DIV,
@@ -66,6 +67,10 @@ _COMPLEMENTS = {
 def _stable_log(x: Node) -> Node:
     if x.op is ops.SIGMOID:
         return -ops.SOFTPLUS(-x.args[0])
+    if x.op is DET:
+        return LOGDET(*x.args)
+    if x.op is TOTAL and (exponent := _exponent(x.args[0])) is not None:
+        return LOGSUMEXP(exponent, *x.args[1:])
     if (rest := _beside_one(x)) is not None:
         return ops.SOFTPLUS(*rest.args) if rest.op is ops.EXP else ops.LOG1P(rest)
     exponents, head = [], x

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from symgd.graph import ops
+from symgd.graph.indices import INDEX, LARGEST, LOAD, OF_SQUARES, SCATTER, TOTAL, count, space
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -23,6 +24,8 @@ from symgd.graph.nodes import (
     Node,
     walk,
 )
+
+_LAPACK = 1000  # a call's own cost. It also keeps floats from an expansion that loses digits.
 
 
 def terms(root: Node, most_steps: int = 1_000_000) -> list[tuple[Node, Node]]:
@@ -59,12 +62,20 @@ def without_constant(root: Node) -> Node:
 
 
 def squares(root: Node) -> list[tuple[Node, Node]] | None:
-    """`root` as a sum of (positive weight, residual) for weight * residual^2, if it is one."""
+    """`root` as a sum of (positive weight, residual) for weight * residual^2, if it is one.
+
+    A residual with free indices stands for all of its elements.
+    """
     found = []
     for weight, term in terms(root):
-        if not (term.op is POW and term.args[1] is TWO and _positive(weight)):
+        if not _positive(weight) or term.free != root.free:
             return None
-        found.append((weight, term.args[0]))
+        if term.op is POW and term.args[1] is TWO:
+            found.append((weight, term.args[0]))
+        elif term.op is TOTAL and (inner := squares(term.args[0])):
+            found += [(weight * own, residual) for own, residual in inner]
+        else:
+            return None
     return found
 
 
@@ -88,7 +99,17 @@ def never_negative(node: Node, depth: int = 4) -> bool:
         return all(never_negative(arg, depth - 1) for arg in node.args)
     if depth and node.op is ADD and not node.constant:
         return all(_positive(c) and never_negative(term, depth - 1) for c, term in terms(node))
-    return node.op in (ops.ABS, ops.RELU, ops.SQRT, ops.HYPOT, ops.EVEN_POWER)
+    if node.op in (TOTAL, LARGEST, LOAD, SCATTER):
+        return never_negative(node.args[0], depth)
+    return node.op in (ops.ABS, ops.RELU, ops.SQRT, ops.LENGTH, ops.HYPOT, ops.EVEN_POWER)
+
+
+def operations(roots: Iterable[Node]) -> int:
+    """About how many steps on single numbers the indices of a graph stand for."""
+    nodes = [node for node in walk(roots) if node.args or node.op is INDEX]
+    sizes = [node.args[1].data.size for node in nodes if node.op in OF_SQUARES]
+    in_lapack = sum(size**3 + _LAPACK for size in sizes if size > 2)
+    return in_lapack + sum(count(within) for node in nodes if (within := space(node)))
 
 
 def symbols(roots: Iterable[Node]) -> list[Node]:

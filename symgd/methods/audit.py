@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,15 +13,14 @@ from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.intervals import enclosure
 from symgd.arithmetic.precise import precisely
 from symgd.function import Evaluate
-from symgd.graph import ops
-from symgd.graph.nodes import SYMBOL, ZERO, Node, rebuild, rewrite, walk
-from symgd.graph.structure import terms
-from symgd.graph.sums import MOST_TERMS, indices
+from symgd.graph.indices import INDEX, LARGEST, LOAD, LOGSUMEXP, TOTAL, count, reduced, total
+from symgd.graph.nodes import LOG, SYMBOL, ZERO, Node, rebuild, rewrite, walk
+from symgd.graph.structure import symbols, terms
 from symgd.graph.tape import Tape
 from symgd.methods.feasibility import Constraints
 from symgd.methods.softening import is_smooth
 from symgd.problem import DENSE, Mask, Outcome, Problem
-from symgd.report import shorten, show_list, show_number
+from symgd.report import show_list, show_number
 from symgd.result import Constraint, Status
 
 Gradient: TypeAlias = Callable[[Array], Array]
@@ -63,8 +62,7 @@ class Audit:
             needed = np.nan_to_num(self._constraints.evaluate(x)[1][barely]).any(axis=0)
             zeroed = np.where(needed & (np.abs(x) < HELD * self.problem.unit), 0.0, x)
             holds |= barely & np.isfinite(self._constraints.misses(zeroed)).all()
-        rows = zip(self.relations, misses, holds, strict=True)
-        return [f"{shorten(c.text, 80)} by {miss:.3g}" for c, miss, held in rows if not held]
+        return [] if holds.all() else self._constraints.listed(misses, ~holds)
 
     def _standing(self, x: Array) -> tuple[Array, Mask, Mask]:
         """Each miss, whether it is small beside its own terms, and else whether they all vanish.
@@ -78,18 +76,20 @@ class Audit:
         tiny = misses <= HELD * np.minimum(self._constraints.scales(x), 1)
         return misses, holds, tiny & self._homogeneous & ~holds
 
-    def multipliers(self, outcome: Outcome) -> dict[str, float]:
+    def multipliers(self, outcome: Outcome) -> dict[str, Any]:
         """Those of the constraints and bounds that a checked minimum touches, where they exist."""
         problem, x, weights = self.problem, outcome.x, outcome.multipliers
         if outcome.status is not Status.CONVERGED or not (problem.bounded or self.relations):
             return {}
-        found: dict[str, float] = {}
+        found: dict[str, Any] = {}
         if weights is not None:
             # For an equality, it is the rate at which the best value grows with the right side.
             signed = weights * np.where(self._constraints.equal & (not problem.maximizing), -1, 1)
-            for k in np.flatnonzero(self._constraints.touching(x, HELD)).tolist():
-                text = self.relations[k].text
-                found[text] = found.get(text, 0.0) + float(signed[k])
+            touched = self._constraints.touching(x, HELD)
+            parts = map(self._constraints.each, (np.where(touched, signed, 0.0), touched))
+            for c, values, active in zip(self.relations, *parts, strict=True):
+                if active.any():
+                    found[c.text] = found.get(c.text, 0.0) + (values if c.shape else float(values))
         elif self.relations and self._constraints.touching(x, HELD).any():
             return {}
         pressure = self._pressure(x, weights)
@@ -106,32 +106,42 @@ class Audit:
 
     @cached_property
     def _sizes(self) -> Evaluate:
-        return self.problem.objective.values([_size_of_terms(c.excess) for c in self.relations])
+        sizes = [_size_of_terms(c.excess) for c in self.relations]
+        return self.problem.objective.values(sizes, self._constraints.axes)
 
     @cached_property
     def _homogeneous(self) -> Mask:
         """Which constraints have no constant term."""
-        constants = ([t for _, t in terms(c.excess) if t.constant] for c in self.relations)
-        return np.array([all(term is ZERO for term in found) for found in constants])
+        problem = self.problem
+
+        def is_constant(term: Node) -> bool:
+            return not any(problem.layout.holds(node.data) for node in symbols([term]))
+
+        parts = ([abs(t) for _, t in terms(c.excess) if is_constant(t)] for c in self.relations)
+        sizes = problem.objective.values(
+            [sum(some, ZERO) for some in parts], self._constraints.axes
+        )
+        return np.equal(sizes(problem.unit), 0)  # type: ignore[no-any-return]
 
     @cached_property
     def _is_bounded(self) -> bool:
         """Whether intervals give the objective a floor."""
         problem = self.problem
         (root,) = rewrite([problem.objective.root], _sum_as_product)
-        elements = {node for node in walk([root]) if node.op is ops.ELEMENT}
-        leaves = [n for n in walk([root], elements) if n in elements or n.op is SYMBOL]
+        opaque = {node for node in walk([root]) if node.op.free}
+        leaves = [n for n in walk([root], opaque) if n in opaque or n.op in (SYMBOL, INDEX)]
         ends = np.array([self._range(leaf) for leaf in leaves]).reshape(-1, 2, 1)
         (heights,) = enclosure([root], leaves)(ends[:, 0], ends[:, 1])
         return bool(heights.low[0] > -math.inf)
 
     def _range(self, leaf: Node) -> tuple[float, float]:
-        problem, name = self.problem, (leaf if leaf.op is SYMBOL else leaf.args[0]).data
-        if (data := getattr(problem.objective, "arrays", {}).get(name)) is not None:
-            return data.min(), data.max()
-        if not problem.layout.holds(name):  # the index of a sum
-            return -MOST_TERMS, MOST_TERMS
-        place = problem.layout.place(name)
+        problem, data = self.problem, self.problem.objective.data
+        source = leaf.args[0] if leaf.op is LOAD else leaf
+        if source.op is not SYMBOL:
+            return (0, source.data.size - 1) if source.op is INDEX else (-math.inf, math.inf)
+        if data and source.data in data.arrays:
+            return data.arrays[source.data].min(), data.arrays[source.data].max()
+        place = problem.layout.place(source.data)
         return np.min(problem.low[place]), np.max(problem.high[place])
 
     def _pressure(self, x: Array, weights: Array | None) -> Array:
@@ -150,9 +160,9 @@ class Audit:
         points = x, x + aslant * self.problem.allowance(x)
         visible = _FAINT * (objective.noise(x) + sys.float_info.min)
         faint = all((np.abs(objective.gradient(y)) * size <= visible).all() for y in points)
-        if not faint or objective.root.constant or (flat := objective.flat) is None:
+        if not faint or objective.root.constant or (f := objective.written_out) is None:
             return None
-        evaluate = precisely(Tape(flat.inputs, flat.gradient_nodes))
+        evaluate = precisely(Tape(f.inputs, f.gradient_nodes))
         # Where even mpmath sees no slope, nothing is known.
         unit = max(abs(partial) for y in points for partial in evaluate(y.tolist())) or math.nan
         return lambda y: np.array([float(partial / unit) for partial in evaluate(y.tolist())])
@@ -251,12 +261,14 @@ def _withdrawn(outcome: Outcome, reason: str) -> Outcome:
 
 def _size_of_terms(root: Node) -> Node:
     def size(term: Node) -> Node:
-        inside_sum = term.op is ops.SUM
-        return ops.SUM(_size_of_terms(term.args[0]), *term.args[1:]) if inside_sum else abs(term)
+        return total(_size_of_terms(term.args[0]), reduced(term)) if term.op is TOTAL else abs(term)
 
     return sum((abs(weight) * size(term) for weight, term in terms(root)), ZERO)
 
 
 def _sum_as_product(node: Node, args: tuple[Node, ...]) -> Node:
     """For intervals, each term of a sum is anywhere in the range of all of them."""
-    return len(indices(node)) * args[0] if node.op is ops.SUM else rebuild(node, args)
+    if node.op not in (TOTAL, LARGEST, LOGSUMEXP):
+        return rebuild(node, args)
+    body, terms = args[0], count(reduced(node))
+    return terms * body if node.op is TOTAL else body if node.op is LARGEST else body + LOG(terms)

@@ -125,7 +125,7 @@ class Automatic:
     def _with_proof(self, trial: Trial) -> Trial:
         """Search the box within a small budget, if there is a box."""
         best = trial.outcome
-        small = not self.formula.looped and len(best.x) <= _VARIABLES_FOR_AUTO
+        small = self.prover.affordable and len(best.x) <= _VARIABLES_FOR_AUTO
         if best.proved or best.status is Status.UNBOUNDED or not small or self.prover.obstacle():
             return trial
         found = self.prover.by_boxes(self.local, best.x, _BOXES_FOR_AUTO, GAP)

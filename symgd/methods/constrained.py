@@ -124,8 +124,8 @@ def _least_violating(constraints: Constraints, starts: Sequence[Array]) -> Array
 
 
 def _infeasible(constraints: Constraints, x: Array) -> Outcome:
-    rows = zip(constraints.relations, constraints.misses(x), constraints.scales(x), strict=True)
-    broken = [f"{c.text} by {miss:.3g}" for c, miss, scale in rows if miss > FEASIBLE * scale]
+    misses = constraints.misses(x)
+    broken = constraints.listed(misses, misses > FEASIBLE * constraints.scales(x))
     message = (
         f"no start led to a feasible point; the nearest misses {show_list(broken)}; "
         "check the constraints and bounds for a conflict"

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.graph.indices import array, axes, count, total
 from symgd.graph.nodes import ZERO, Node, symbol
 from symgd.methods.quadratic import finite
 from symgd.methods.softening import EXCESS_SQUARED
 from symgd.problem import DENSE, Mask, Problem
+from symgd.report import shorten
 from symgd.result import Constraint
 
 # Both are shares of a constraint's own scale.
@@ -24,8 +27,20 @@ class Constraints:
 
     def __init__(self, problem: Problem, relations: Sequence[Constraint]) -> None:
         self.problem, self.relations = problem, relations
-        self.equal = np.array([c.equality for c in relations])
-        self.evaluate = problem.objective.jacobian([c.excess for c in relations])
+        self.axes = [axes(c.shape) for c in relations]
+        self.starts = np.cumsum([0, *map(count, self.axes)])  # of the rows of each
+        self.equal = np.repeat([c.equality for c in relations], np.diff(self.starts))
+        self.evaluate = problem.objective.jacobian([c.excess for c in relations], self.axes).dense
+
+    def each(self, values: Any) -> list[Any]:
+        """Values for the rows, by constraint and in its shape."""
+        parts = zip(self.relations, self.starts, self.starts[1:], strict=False)
+        return [values[first:end].reshape(c.shape) for c, first, end in parts]
+
+    def listed(self, misses: Array, missed: Mask) -> list[str]:
+        """Each constraint that has a row among the `missed`, and its largest miss."""
+        rows = zip(self.relations, self.each(misses), self.each(missed), strict=True)
+        return [f"{shorten(c.text, 80)} by {by[bad].max():.3g}" for c, by, bad in rows if bad.any()]
 
     def scales(self, x: Array) -> Array:
         """How much each constraint changes as the variables change by their own size."""
@@ -106,20 +121,25 @@ class Lagrangian:
 
     def __init__(self, constraints: Constraints, base: Node, x: Array) -> None:
         self._constraints, self._scales = constraints, constraints.scales(x)
-        self._shifts = [symbol(f"#shift{k}") for k in range(len(self._scales))]
-        penalty = ZERO
-        for constraint, shift, scale in zip(
-            constraints.relations, self._shifts, self._scales.tolist(), strict=True
+        self._shifts: list[Node] = []
+        penalty, parameters = ZERO, dict[Node, Any]({_WEIGHT: 1.0})
+        scales = constraints.each(self._scales)
+        for k, (constraint, own) in enumerate(
+            zip(constraints.relations, constraints.axes, strict=True)
         ):
-            pushed = constraint.excess / scale + shift
-            penalty += pushed**2 if constraint.equality else EXCESS_SQUARED(pushed)
-        parameters = dict.fromkeys(self._shifts, 0.0) | {_WEIGHT: 1.0}
+            self._shifts.append(shift := array(f"#shift{k}", own))
+            parameters[shift] = 0 * scales[k] if own else 0.0
+            if own:
+                parameters[scale := array(f"#scale{k}", own)] = scales[k]
+            pushed = constraint.excess / (scale if own else float(scales[k])) + shift
+            penalty += total(pushed**2 if constraint.equality else EXCESS_SQUARED(pushed), own)
         objective = constraints.problem.objective.like(base + _WEIGHT * penalty / 2, parameters)
         self.problem = replace(constraints.problem, objective=objective)
 
     def tune(self, multipliers: Array, weight: float) -> None:
         self._multipliers, self._weight = multipliers, weight
-        shifts = (multipliers * self._scales / weight).tolist()
+        parts = self._constraints.each(multipliers * self._scales / weight)
+        shifts = [part if part.ndim else float(part) for part in parts]
         self.problem.objective.parameters.update(zip(self._shifts, shifts, strict=True))
         self.problem.objective.parameters[_WEIGHT] = weight
 

@@ -54,24 +54,24 @@ class Prober:
         return Spot(x, self.problem.objective.value(x))
 
     def precisely(self, outputs: Sequence[Node]) -> Callable[[Array], list[Any]] | None:
-        """Parts of the flat graph in mpmath, unless that would be slow."""
-        flat = self.problem.objective.flat
-        assert flat
-        tape = Tape([*flat.inputs, *flat.parameters], outputs)
+        """Parts of the graph written out, in mpmath, unless that would be slow."""
+        f = self.problem.objective.written_out
+        assert f
+        tape = Tape([*f.inputs, *f.parameters], outputs)
         if len(tape.steps) > _PRECISE_STEPS / 10:
             return None
         evaluate = precisely(tape)
 
         def at(x: Array) -> list[Any]:
             self._steps_left -= len(tape.steps) + 30  # a call has its own cost
-            return evaluate([*x.tolist(), *flat.parameters.values()])
+            return evaluate([*x.tolist(), *f.parameters.values()])
 
         return at
 
     @cached_property
     def _precise_value(self) -> Callable[[Array], list[Any]] | None:
-        flat = self.problem.objective.flat
-        return self.precisely([flat.root]) if flat else None
+        f = self.problem.objective.written_out
+        return self.precisely([f.root]) if f else None
 
     def precise(self, spot: Spot) -> Any:
         if spot.precise is None and self._precise_value:

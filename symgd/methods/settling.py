@@ -136,8 +136,8 @@ class _Settling:
 
     def _truly_idle(self, x: Array, idle: list[int]) -> bool:
         """Whether the slopes in these variables are zero by arithmetic, not by underflow."""
-        flat = self.problem.objective.flat
-        slopes = self.prober.precisely([flat.gradient_nodes[k] for k in idle]) if flat else None
+        f = self.problem.objective.written_out
+        slopes = self.prober.precisely([f.gradient_nodes[k] for k in idle]) if f else None
         return slopes is not None and not any(0 < abs(slope) < 1e-100 for slope in slopes(x))
 
     def _runaway(self, x: Array, descent: Descent) -> Outcome:

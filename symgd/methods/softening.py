@@ -9,6 +9,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.graph import ops
+from symgd.graph.indices import LARGEST, LOGSUMEXP
 from symgd.graph.nodes import (
     AND,
     LESS,
@@ -53,8 +54,10 @@ def _kink(node: Node) -> Node | None:
         return args[0] - args[1]
     if op in (ops.ABS, ops.RELU, ops.SIGN) or (op is ops.EVEN_POWER and 0 < args[1].data < 2):
         return args[0]
-    if op is ops.HYPOT:
+    if op is ops.HYPOT or op is ops.LENGTH:
         return node
+    if op is LARGEST:
+        return args[0] - node
     fractional = op is POW and args[1].op is NUMBER and 0 < args[1].data < 1
     if not ((op is ops.SQRT or fractional) and never_negative(args[0])):
         return None
@@ -85,11 +88,13 @@ def _softened(node: Node, args: tuple[Node, ...], width: Node) -> Node:
         return WHERE(ops.ABS(a - b) < width, rounded, op(a, b))
     if op is ops.ABS or op is ops.EVEN_POWER:
         return _soft_size(a, width) ** (ONE if op is ops.ABS else b)
+    if op is LARGEST:
+        return width * LOGSUMEXP(a / width, *args[1:])
     if op is ops.SIGN:
         return 2 * _soft_step(a, width) - 1
     if op is ops.HYPOT:
         return _soft_root(a**2 + b**2, width)
-    return _soft_root(a, width) ** (ONE if op is ops.SQRT else 2 * b)
+    return _soft_root(a, width) ** (2 * b if op is POW else ONE)
 
 
 class Softening:
@@ -152,7 +157,7 @@ class Softening:
         inner = args[0]
         for old, margin in zip(self._edges[node], margins(rebuild(node, args)), strict=True):
             width = self._width(old)
-            if not any(part.op is ops.ELEMENT for part in walk([margin])):
+            if not margin.free:
                 self._walls.append(ops.MAX(2 - margin / width, 0) ** 2)
             upper = len(self._edges[node]) == 2 and old is self._edges[node][1]
             inner = inner + (-1 if upper else 1) * ops.MAX(width - margin, 0)

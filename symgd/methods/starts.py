@@ -8,10 +8,10 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.precise import precisely
 from symgd.formula import Formula
+from symgd.graph.elements import TooLong
 from symgd.graph.nodes import WHERE, Node, walk
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
-from symgd.graph.sums import TooLong
 from symgd.graph.tape import Tape
 from symgd.report import shorten, show_list, show_number
 

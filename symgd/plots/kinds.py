@@ -217,9 +217,14 @@ def _flattened(things: Iterable[Any]) -> Iterator[tuple[str | None, Any]]:
             yield None, thing
 
 
+def _equal(a: Any, b: Any) -> bool:
+    """Whether two arrays are, dense or sparse."""
+    return a is b or (a.shape == b.shape and not (a != b).sum())
+
+
 def _same(one: Formula, other: Formula) -> bool:
     return one is other or (
         one.root is other.root
         and list(one.layout.blocks.items()) == list(other.layout.blocks.items())
-        and all(np.array_equal(array, other.arrays[name]) for name, array in one.arrays.items())
+        and all(_equal(array, other.arrays[name]) for name, array in one.arrays.items())
     )

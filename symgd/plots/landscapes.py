@@ -11,7 +11,6 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
-from symgd.graph.structure import symbols
 from symgd.plots import style
 from symgd.plots.trails import Path, Trail, affordable, draw_trails, inside
 from symgd.plots.windows import choose_levels, drawable, lattice, value_range
@@ -148,10 +147,9 @@ def _excesses(paths: Sequence[Path], grid: Array) -> list[tuple[Array, bool]]:
         low, high = result.bounds
         if np.isfinite(result.bounds).any():
             outside = np.maximum(low - grid, grid - high).max(axis=-1)
-            found[low.tobytes() + high.tobytes()] = outside, False
+            found[low.tobytes() + high.tobytes(), 0] = outside, False
         for constraint in result.constraints:
-            names = {node.data for node in symbols([constraint.excess])}
-            arrays = {name: array for name, array in result.formula.arrays.items() if name in names}
-            excess = Formula(constraint.excess, result.variables, params=arrays)
-            found[constraint.text.encode()] = drawable(excess.fun(grid)), constraint.equality
+            for k, node in enumerate(result.formula.write_out(constraint.excess, constraint.shape)):
+                excess = drawable(Formula(node, result.variables).fun(grid))
+                found[constraint.text.encode(), k] = excess, constraint.equality
     return list(found.values())

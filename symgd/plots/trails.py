@@ -25,10 +25,7 @@ _END: dict[str, Any] = _MARK | {"marker": "*", "markersize": 14}
 
 def affordable(formula: Formula, wanted: int, least: int) -> int:
     """How many points to work a formula out at. A long sum makes each one costly."""
-    if not formula.looped:
-        return wanted
-    terms = max([formula.layout.size, *map(len, formula.arrays.values())])
-    return max(least, min(wanted, 10**8 // (terms + 10**4)))
+    return max(least, min(wanted, 10**9 // (formula.objective.operations + 1)))
 
 
 def thinned(count: int, most: int) -> NDArray[np.intp]:

@@ -21,10 +21,11 @@ class Prover:
     ) -> None:
         self.formula, self.problem, self.constraints = formula, problem, constraints
         self.root: Node = -formula.root if problem.maximizing else formula.root  # constant and all
+        self.affordable = formula.data is None  # unasked, a proof writes out no long sum
 
     def by_form(self, outcome: Outcome) -> Outcome:
         """The outcome, proved global if the form of the formula makes that cheap."""
-        if outcome.status is not Status.CONVERGED or outcome.proved or self.formula.looped:
+        if outcome.status is not Status.CONVERGED or outcome.proved or not self.affordable:
             return outcome
         if not (proof := cheap_lower_bound(self.root, self.formula.inputs, outcome.x)):
             return outcome
@@ -34,7 +35,7 @@ class Prover:
 
     def lower_point(self, outcome: Outcome) -> Array | None:
         """A point in a lower well, if the form of the formula shows one."""
-        if self.formula.looped or self.constraints or outcome.status is not Status.CONVERGED:
+        if not self.affordable or self.constraints or outcome.status is not Status.CONVERGED:
             return None
         lower = lower_well(self.root, self.formula.inputs, outcome.x)
         return lower if lower is not None and (self.problem.clip(lower) == lower).all() else None
@@ -70,12 +71,14 @@ class Prover:
             return outcome.x
 
         found = branch_and_bound(
-            self.formula.write_out(self.root),
+            self.formula.write_out(self.root)[0],
             self.formula.inputs,
             problem.low,
             problem.high,
             polish=polish,
-            constraints=[self.formula.write_out(c.excess) for c in self.constraints],
+            constraints=[
+                n for c in self.constraints for n in self.formula.write_out(c.excess, c.shape)
+            ],
             tol=tol,
             max_boxes=max_boxes,
             incumbent=start,

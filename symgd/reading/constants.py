@@ -43,6 +43,9 @@ class Constants:
         self._exact: dict[Node, Node] = {}
         self._floats: dict[Node, float] = {}
 
+    def knows(self, node: Node) -> bool:
+        return node.op is NUMBER or node in self._floats
+
     def is_zero(self, node: Node) -> bool:
         exact = self._exact.get(node, node)
         return not exact.data if exact.op is NUMBER else self._floats.get(node) == 0

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 from symgd.graph import ops
-from symgd.graph.derivatives import derivative
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -32,8 +31,11 @@ from symgd.graph.nodes import (
     substitute,
     symbol,
 )
+from symgd.graph.notation import FAMILY
 from symgd.graph.structure import has_minus_sign, symbols
 from symgd.reading.cursor import RELATIONS
+from symgd.reading.lowering import derivative, free_symbols
+from symgd.reading.matrices import ELEMENT_NAME, is_matrix_form, matrix_node, matrix_parts
 from symgd.reading.symbols import symbol_name, times_of
 from symgd.report import shorten
 
@@ -98,7 +100,7 @@ def lower(expr: Any) -> tuple[Node, dict[str, Any]]:
         expr = expr.as_expr()
     if isinstance(expr, sympy.MatrixBase) and expr.shape == (1, 1):
         expr = expr[0, 0]
-    if getattr(expr, "is_Matrix", False):
+    if getattr(expr, "is_Matrix", False) and expr.shape != (1, 1):
         raise ValueError("a formula is one number, not a matrix; pass an entry or a norm of it")
     if not isinstance(expr, sympy.Expr):
         raise ValueError(f"a formula is text or a sympy expression, not {type(expr).__name__}")
@@ -111,7 +113,7 @@ def lower_constraint(
 ) -> list[tuple[Node, str, Node]]:
     """A sympy relation, or an And of several, as (left, "<=" or ">=" or "=", right).
 
-    Its symbols are added to `symbols`.
+    An `Idx` makes it a family, as in `read_constraint`. Its symbols are added to `symbols`.
 
     >>> from sympy.abc import x
     >>> lower_constraint(x >= 1)
@@ -128,7 +130,16 @@ def lower_constraint(
     if any(getattr(part, "rel_op", None) not in RELATIONS for part in parts):
         raise ValueError(f"a constraint uses <=, >= or Eq, which {_quote(relation)} does not")
     graph = _Lowering({} if symbols is None else symbols).graph
-    return [(graph(part.lhs), RELATIONS[part.rel_op], graph(part.rhs)) for part in parts]
+    found = []
+    for part in parts:
+        left, right = graph(part.lhs), graph(part.rhs)
+        free = {node.data for side in (left, right) for node in free_symbols(side)}
+        indices = sorted((i for i in part.atoms(sympy.Idx) if i.name in free), key=str)
+        for index in (index for index in indices if index.upper is None):
+            raise ValueError(f"the index {index} needs a range, as in Idx('{index}', 5)")
+        bindings = [graph(own) for index in indices for own in (index, index.lower, index.upper)]
+        found.append((FAMILY(left, *bindings) if indices else left, RELATIONS[part.rel_op], right))
+    return found
 
 
 def _quote(expr: Any) -> str:
@@ -160,8 +171,8 @@ class _Lowering:
     def parts(self, expr: Any) -> list[Any]:
         """The sub-expressions that `build` needs, with sympy's tuples opened."""
         sympy = self.sympy
-        if expr.is_Matrix or isinstance(expr, sympy.matrices.expressions.matexpr.MatrixElement):
-            raise ValueError(f"{_quote(expr)} uses a matrix; use symbols or an IndexedBase")
+        if is_matrix_form(expr):
+            return matrix_parts(expr)
         if isinstance(expr, sympy.IndexedBase | sympy.Idx) or _compares_with_infinity(expr):
             return []
         if (expr.is_Function or expr.is_Derivative) and times_of(expr):
@@ -186,6 +197,10 @@ class _Lowering:
 
     def build(self, expr: Any, args: list[Node]) -> Node:
         sympy, name = self.sympy, type(expr).__name__
+        if is_matrix_form(expr):
+            return self.variable(expr) if name == "MatrixSymbol" else matrix_node(expr, args)
+        if expr.is_Dummy and expr.name == ELEMENT_NAME:
+            return symbol(f"#element{expr.dummy_index}")
         if expr.is_Add or expr.is_Mul:
             return _add(args) if expr.is_Add else _multiply(args)
         if _compares_with_infinity(expr):
@@ -232,6 +247,8 @@ class _Lowering:
             if (
                 old.is_Dummy
                 or new.is_Dummy
+                or old.is_Matrix
+                or new.is_Matrix
                 or times_of(old) != times_of(new)
                 or isinstance(old, sympy.IndexedBase) != isinstance(new, sympy.IndexedBase)
                 or any(others.get(fact, truth) != truth for fact, truth in facts.items())
@@ -304,7 +321,7 @@ def _element(args: Sequence[Node]) -> Node:
     array, *indices = args
     if all(k.op is NUMBER and k.data >= 0 and k.data.denominator == 1 for k in indices):
         return symbol(array.data + "".join(f"[{index.data}]" for index in indices))
-    return reduce(ops.ELEMENT, indices, array)
+    return ops.ELEMENT(array, *indices)
 
 
 def _sum(args: Sequence[Node]) -> Node:

@@ -10,7 +10,6 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from symgd.graph import ops
-from symgd.graph.derivatives import MOST_DIFFERENTIATED, derivative
 from symgd.graph.nodes import (
     ADD,
     AND,
@@ -38,9 +37,9 @@ from symgd.reading.constants import literal
 from symgd.reading.cursor import NOT_OPERANDS, RELATIONS, Cursor, two_readings
 from symgd.reading.functions import FUNCTIONS, TRIGONOMETRIC, argument_counts
 from symgd.reading.leibniz import PARTIAL
-from symgd.reading.names import SUBSCRIPT
-from symgd.reading.pasted import FRACTION, ROOT, SQUARE_ROOT
-from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, TOO_DEEP, Tokens, is_name
+from symgd.reading.lowering import MOST_DIFFERENTIATED, derivative
+from symgd.reading.pasted import FRACTION, NO_ARRAYS, ROOT, SIGMA, SQUARE_ROOT
+from symgd.reading.tokens import CLOSERS, DEEPEST, DIGITS, END, SUBSCRIPT, TOO_DEEP, Tokens, is_name
 from symgd.reading.usage import LOG_BASE, MARK, PI, E
 
 Rule: TypeAlias = Generator[Any, Node, Node]
@@ -65,7 +64,16 @@ class Parser(Cursor):
 
     def expression(self) -> Node:
         """Read up to the end, or up to a relation."""
-        stack = [self._sum()]
+        node = self.run(self._sum())
+        if not self._at_end():
+            raise self._unexpected()
+        return node
+
+    def _at_end(self) -> bool:
+        return self.words[self.k] == END or self.words[self.k] in RELATIONS
+
+    def run(self, rule: Rule) -> Node:
+        stack = [rule]
         value: Any = None  # what the last rule gave, or None to start a new one
         while stack:
             try:
@@ -76,8 +84,6 @@ class Parser(Cursor):
                 value = finished.value
             if len(stack) > DEEPEST + 1:
                 raise self._error(TOO_DEEP)
-        if self.words[self.k] != END and self.words[self.k] not in RELATIONS:
-            raise self._unexpected()
         assert isinstance(value, Node)
         return value
 
@@ -164,12 +170,32 @@ class Parser(Cursor):
             return (yield from self._root(first))
         if word[0] == PARTIAL and word != PARTIAL:
             return (yield from self._derivative(first))
+        if word == SIGMA:
+            (index, *limits), _ = yield from self._arguments("sum")
+            return ops.SUM((yield self._product()), index, *limits)
         if word[0] == MARK:
             return (yield from self._call(first))
         if not is_name(word):
             raise self._error(f"{word[0]} has no meaning in a formula", first)
         self.k += 1
-        return ops.ELEMENT(symbol(word), (yield from self._enclosed(first + 1)))
+        return ops.ELEMENT(symbol(word), *(yield from self._subscripts()))
+
+    def _subscripts(self) -> Generator[Any, Node, list[Node]]:
+        """What follows the bracket of `W[i, j]` or of `W[i][j]`."""
+        opener, outside, self.in_bars = self.k - 1, self.in_bars, False
+        found = [(yield self._subscript())]
+        while self.words[self.k] == ",":
+            self.k += 1
+            found.append((yield self._subscript()))
+        self._close(opener)
+        self.in_bars = outside
+        if self.words[self.k] == "[" and self._glued() and self.words[opener - 1] != "^":
+            self.k += 1
+            found += yield from self._subscripts()
+        return found
+
+    def _subscript(self) -> Rule:
+        return self._sum()
 
     def _enclosed(self, opener: int) -> Rule:
         outside, self.in_bars = self.in_bars, self.words[opener] == "|"
@@ -301,10 +327,13 @@ class Parser(Cursor):
             args.append((yield self._condition() if name == "where" else self._sum()))
         while self.words[self.k] == ",":
             self.k = last = self.k + 1
-            args.append((yield self._sum()))
+            args.append((yield self._later_argument()))
         self._close(opener)
         self.in_bars = outside
         return args, last
+
+    def _later_argument(self) -> Rule:
+        return self._sum()
 
     def _bare_argument(self, name: str, first: int) -> Rule:
         """An argument with no brackets: the adjacent product, up to the next function."""
@@ -376,7 +405,8 @@ class Parser(Cursor):
     def _build(self, name: str, args: list[Node], first: int, last: int) -> Node:
         op, counts = FUNCTIONS[name], argument_counts(name)
         if op is ops.SUM and (len(args) != 4 or args[1].op is not SYMBOL):
-            raise self._error("a sum is written sum(body, index, first, last)", first)
+            hint = f"; sum(x) is for arrays, and {NO_ARRAYS}" * (len(args) == 1)
+            raise self._error(f"a sum is written sum(body, index, first, last){hint}", first)
         if len(args) not in counts:
             wanted = f"{counts[0]}{' or more' if len(counts) > 2 else ' or 2' * (len(counts) - 1)}"
             plural = "s" * (wanted != "1")
@@ -425,7 +455,7 @@ class Parser(Cursor):
 
 
 def _is_function(word: str) -> bool:
-    return word[0] in (MARK, PARTIAL) and word not in (E, PI)
+    return word[0] in (MARK, PARTIAL, SIGMA) and word not in (E, PI)
 
 
 def _ratio(node: Node) -> Fraction | None:

@@ -13,7 +13,7 @@ from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS, OTHER_NAMES
 from symgd.reading.pasted import NO_ARRAYS, SPELL_GREEK
 from symgd.reading.scopes import covers, words_inside
-from symgd.reading.tokens import CLOSERS, DIGITS, Tokens, is_name
+from symgd.reading.tokens import CLOSERS, DIGITS, SUBSCRIPT, Tokens, is_name
 from symgd.reading.usage import (
     MARK,
     PI,
@@ -27,7 +27,6 @@ from symgd.reading.usage import (
 )
 from symgd.report import shorten, suggestion
 
-SUBSCRIPT = "#["  # the bracket of x[i + 1], as against one that groups
 LONGEST_PRODUCT = 64  # letters; a longer name is never split
 
 _CONNECTIVES = {"and", "or", "not"}
@@ -233,18 +232,19 @@ class Names(Usage):
             return None
         inside = list(words_inside(self.words, bracket))
         end = bracket + len(inside) + 2
-        whole = len(inside) == 1 and inside[0].isdigit() and self.words[end - 1] == "]"
+        whole = all(map(str.isdigit, inside[::2])) and {*inside[1::2]} <= {","} and len(inside) % 2
+        whole = whole and self.words[end - 1] == "]"
         if not whole and not self._is_subscript(name, bracket, inside):
             return None
-        if "," in inside and "(" not in inside:
-            raise self._error("an array has one index", bracket)
-        if self.words[end : end + 1] == ["["] and self.tokens.glued(end):
-            raise self._error("an array has one index; for a product, write *", end)
         pieces = [name]
         if name not in self.stems and len(name) <= LONGEST_PRODUCT:
             pieces = self._declared_factors(name, bracket - 1, self.stems) or pieces
-        if whole:
-            return [*pieces[:-1], f"{pieces[-1]}[{inside[0].lstrip('0') or 0}]"], end
+        if self.words[end : end + 1] == ["["] and self.tokens.glued(end):
+            if not self._is_subscript(name, end, list(words_inside(self.words, end))):
+                raise self._error("this is no subscript; for a product, write *", end)
+        elif whole:
+            place = "".join(f"[{k.lstrip('0') or 0}]" for k in inside[::2])
+            return [*pieces[:-1], pieces[-1] + place], end
         return [*pieces, SUBSCRIPT], bracket + 1
 
     def _is_subscript(self, name: str, bracket: int, inside: list[str]) -> bool:

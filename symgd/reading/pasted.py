@@ -16,12 +16,14 @@ FRACTION = "⁄"  # takes two arguments, as \frac does
 ROOT = "∛"  # takes [degree] and an argument
 SQUARE_ROOT = "√"
 BREAK = "\u2062"  # ends a name without being a space
-NO_ARRAYS = "no shapes are known here, so each name is one number: write the products out"
+SIGMA, TOP = "∑", "⊤"
+MATRIX, NEXT_ROW, MATRIX_END = "⟦", "⏎", "⟧"
+NO_ARRAYS = "no name here is an array; give arrays in params, x0 or shapes"
 
 SPELL_GREEK = str.maketrans(GREEK)
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵝᵞᵟᶿᵠᵡᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵀᵁⱽᵂ"
 _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓᵦᵧᵨᵩᵪ"
-_FONT = r"\\(?:math(?:rm|it|bf|sf|cal)|text(?:rm|it)?|operatorname|boldsymbol)\s*"
+_FONT = r"\\(?:math(?:rm|it|bf|sf|cal)|text(?:rm|it)?|operatorname|boldsymbol|bm)\s*"
 _WORD = rf"{_FONT}\{{\w+\}}|\\[A-Za-z]+"
 
 _SIGNS = {
@@ -68,6 +70,8 @@ _COMMANDS = {
         "left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr": "",
         "!": BREAK,
         "partial": "∂",
+        "sum": SIGMA,
+        "limits nolimits": BREAK,
         "nabla": "∇",
         "prime": "'",
         "langle": "⟨",
@@ -82,18 +86,38 @@ _COMMANDS = {
     for command in commands.split()
 }
 _COMMANDS |= {name: letter for letter, name in GREEK.items()} | {" ": " "}
+_OF_ARRAYS = {
+    piece: plain
+    for pieces, plain in {
+        r"\| \Vert ‖ ∥": "||",
+        r"\lVert": " abs(abs(",
+        r"\rVert": "))",
+        r"\top \intercal ⊺": TOP,
+        "′ ’": "'",
+        r"\odot \circ ⊙ ∘": ".*",
+        r"\oslash ⊘": "./",
+        r"\det": f" det{BREAK}",
+        r"\tr \Tr \trace": f" tr{BREAK}",
+        r"\diag": f" diag{BREAK}",
+        r"\mathbf \boldsymbol \bm \vec \mathsf": BREAK,
+        r"\infty ∞": "inf",
+        r"\\": NEXT_ROW,
+    }.items()
+    for piece in pieces.split()
+}
 
 _UNUSUAL = re.compile(r"[^ -#%-\[\]-z|]")
 _PIECE = re.compile(
     rf"""(?P<eaten>[\a\b\f\v]|\t(?=heta|imes|anh?\b|au\b|ext|frac)|\r(?=ight|ho\b|floor|ceil|vert))
     |(?P<log>\\?(?<![A-Za-z])log_(?=[{{\\])|\\log_)
-    |_(?P<subscript>\{{\s*(?:\w+|{_WORD})\s*\}}|{_WORD}|[α-ω])
+    |_(?P<subscript>\{{\s*(?:\w+|{_WORD})\s*\}}|{_WORD}|[α-ω]|∞|\{{∞\}})
     |(?P<lowered>[{_SUBSCRIPTS}]+)
     |(?<![\w)\]}}|])(?P<degree>[³⁴-⁹ⁿ])√
     |(?P<raised>[{_SUPERSCRIPTS}]+(?:[·˙⋅.][⁰¹²³⁴⁵⁶⁷⁸⁹]+|[ᐟ⁄][⁰¹²³⁴⁵⁶⁷⁸⁹]+)?)
     |(?P<mixed>(?<![\w.^])[0-9]+\ ?)?(?P<vulgar>[¼-¾⅐-⅞])
     |{_FONT}\{{\s*(?P<styled>\\?\w+)\s*\}}
     |(?P<bar>\\(?:left|right|[bB]igg?[lr])\s*\|)
+    |(?P<matrix>\\(?:begin|end)\{{[bp]matrix\}})
     |(?P<based>\\log(?=(?:2|10|1p)\s*(?:\\left)?\())
     |(?P<root>\\sqrt\s*(?=\[))
     |\\(?P<command>[A-Za-z]+|.?)
@@ -126,6 +150,9 @@ class Plain:
         end = self._typed_position(position)
         return self.typed[max(end - 20, 0) : end]
 
+    def is_respelled(self, position: int) -> bool:
+        return any(start <= position < end for start, end, *_ in self.pieces)
+
     def error(self, reason: str, position: int) -> FormulaError:
         return FormulaError(reason, self.typed, self._typed_position(position))
 
@@ -136,7 +163,7 @@ class Plain:
         return position
 
 
-def respell(typed: str) -> Plain:
+def respell(typed: str, arrays: bool = False) -> Plain:
     text = without_full_stop(typed)
     if not _UNUSUAL.search(text):
         return Plain(typed, text)
@@ -144,7 +171,7 @@ def respell(typed: str) -> Plain:
     parts, pieces, done, length = [], [], 0, 0
     for match in _PIECE.finditer(text):
         try:
-            plain = _respell_piece(match)
+            plain = (arrays and _OF_ARRAYS.get(match[0])) or _respell_piece(match)
         except FormulaError as error:
             raise FormulaError(error.reason, typed, match.start()) from None
         parts += [text[done : match.start()], plain]
@@ -177,7 +204,9 @@ def _respell_piece(match: re.Match[str]) -> str:
         case "log":
             return f" log_{BREAK}"
         case "subscript" | "lowered":
-            name = re.findall(r"\w+", _characters(piece))[-1].translate(SPELL_GREEK)
+            name = re.findall(r"\w+", _characters(piece.replace("∞", "inf")))[-1].translate(
+                SPELL_GREEK
+            )
             return f"_{name}{BREAK}"
         case "degree":
             return f"{ROOT}[{_characters(piece)}]"
@@ -192,6 +221,8 @@ def _respell_piece(match: re.Match[str]) -> str:
             return f" {name} " if name in FUNCTIONS else BREAK + name + BREAK * (not subscripted)
         case "bar":
             return " abs(" if "l" in piece else ")"
+        case "matrix":
+            return MATRIX if "begin" in piece else MATRIX_END
         case "based":
             return " log"
         case "root":
@@ -204,10 +235,11 @@ def _respell_piece(match: re.Match[str]) -> str:
 def _command(name: str) -> str:
     if name in _COMMANDS:
         return _COMMANDS[name]
-    if name in FUNCTIONS and name != "sum":
+    if name in FUNCTIONS:
         return f" {name}{BREAK}"
-    hint = {"sum": "; write sum(x[i]^2, i, 0, 9)", "top": f"; {NO_ARRAYS}"}.get(name, "")
-    raise FormulaError(f"the LaTeX command \\{name[:40]} is not known{hint}")
+    if name in ("top", "odot", "det", "intercal"):
+        raise FormulaError(f"\\{name} is for arrays, but {NO_ARRAYS}")
+    raise FormulaError(f"the LaTeX command \\{name[:40]} is not known")
 
 
 def _characters(text: str) -> str:

@@ -13,7 +13,7 @@ _RELATION = r"(?:[<>=≤≥⩽⩾]|\\[lg]eq?\b)"
 _JOINING = re.compile(r",?\s(?:and|with|where)\s(?!\s*\(|[^()]{0,200}\))")  # outside brackets
 _OPENING = re.compile(r"(?i)^\s*(?:subject to|such that|s\.t\.):?")
 # These end a constraint only if it is whole, since a long one may run over several lines.
-_BREAK = re.compile(r"\\\\|\\q?quad\b")
+_BREAK = re.compile(r"\\\\(?![^{]*(?:\{[^{]*\}[^{]*)*?\\end\{[bp]matrix)|\\q?quad\b")
 _UNFINISHED = re.compile(rf"(?:[-+*/^]|{_RELATION})$")
 _NUMBERED = re.compile(r"(?:\(\d+\)|\d+[.)])\s+(?=\w)")
 _UNIT = re.compile(r"(?<=\d) +([^\W\d]+)(?:\^\d|[²³])?$")
@@ -28,6 +28,12 @@ def relations_in(text: str) -> list[str]:
     found: list[str] = []
     sharing: list[str] = []
     for piece in _pieces(text):
+        if found and " for " in found[-1] and re.match(r"(?:for\s+)?\w+\s+in\s", piece):
+            found[-1] += f", {piece}"  # a further index of a family
+            continue
+        if found and re.match(r"for\s", piece):
+            found[-1] += f" {piece}"
+            continue
         if label := _NUMBERED.match(piece):
             raise ValueError(
                 f"{label[0].strip()} may number a constraint, or be a factor; remove it, or write *"

@@ -1,7 +1,7 @@
 """Which words a bracket holds, and which lie in the body of a sum."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from symgd.reading.pasted import SPELL_GREEK
 from symgd.reading.tokens import CLOSERS, NESTING, is_name
@@ -22,6 +22,15 @@ def words_inside(words: list[str], bracket: int) -> Iterator[str]:
         if depth == 0:
             return
         yield words[k]
+
+
+def partner(words: Sequence[str], bracket: int) -> int:
+    """The place of the word that closes a bracket, or of the last word if none does."""
+    depth = 0
+    for k in range(bracket, len(words)):
+        if (depth := depth + NESTING.get(words[k], 0)) <= 0:
+            return k
+    return len(words) - 1
 
 
 def sum_indices(words: list[str]) -> dict[str, list[range]]:

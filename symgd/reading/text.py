@@ -1,25 +1,33 @@
 """Text in, graph out: formulas, models, constraints and numbers. The text is never executed."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from symgd.graph.nodes import SYMBOL, Node, symbol, walk
+from symgd.graph.indices import Shape
+from symgd.graph.nodes import SUB, SYMBOL, Node, symbol, walk
+from symgd.graph.notation import FAMILY
 from symgd.graph.structure import symbols
+from symgd.reading.array_grammar import ArrayParser, Places
+from symgd.reading.array_names import ArrayNames, with_array_signs
 from symgd.reading.cursor import RELATIONS
 from symgd.reading.errors import FormulaError
 from symgd.reading.grammar import Parser
 from symgd.reading.headings import check_line_breaks, read_heading, statements
+from symgd.reading.latex_sums import origins_in, with_sums
 from symgd.reading.leibniz import PARTIAL, with_operators
+from symgd.reading.lowering import free_symbols
 from symgd.reading.names import Names
-from symgd.reading.pasted import canonical_name
+from symgd.reading.pasted import SIGMA, SPELL_GREEK, canonical_name
 from symgd.reading.scopes import words_inside
 from symgd.reading.tokens import END, Tokens, is_name, tokenize
 from symgd.reading.usage import MARK, standing_alone
 
 __all__ = [
     "FormulaError",
+    "Notation",
     "Reading",
     "canonical_name",
     "holds_derivative",
@@ -32,6 +40,50 @@ __all__ = [
 
 Parts: TypeAlias = Mapping[str, Node]
 
+# Signs that mean arrays though none is declared: a list in brackets, a norm, a family.
+_OF_ARRAYS = re.compile(r"(?<![\w)\]])\[[^][()]*,|matrix\}|‖|\\\||\\l?Vert|\bfor \w+ in .*\.\.")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How the texts of one problem are read.
+
+    With `arrays`, they may use matrix notation; `places` then gathers where each part stands.
+    `origins` gives the first subscript of each name that a ∑ runs over.
+    """
+
+    arrays: Mapping[str, Shape] | None = None
+    origins: Mapping[str, int] | None = None
+    places: Places = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequence[str],
+        shapes: Mapping[str, Shape],
+        declared: Iterable[str],
+        arrays: bool,
+    ) -> "Notation":
+        """Arrays that only ever stand before a subscript call for no matrix notation."""
+        arrays = arrays or any(map(_OF_ARRAYS.search, texts)) or not _only_indexed(texts, shapes)
+        sums = any("\\sum" in text or SIGMA in text for text in texts)
+        origins = origins_in([tokenize(t, arrays) for t in texts], {*declared}) if sums else None
+        return cls(shapes if arrays else None, origins)
+
+
+def _only_indexed(texts: Sequence[str], shapes: Mapping[str, Shape]) -> bool:
+    if not shapes:
+        return True
+    try:
+        words = [word.translate(SPELL_GREEK) for text in texts for word in tokenize(text).words]
+    except FormulaError:
+        return False
+    uses = [words[k : k + 3] for k, word in enumerate(words) if word in shapes]
+    plain = all(use[1] == "[" and use[2] != "-" for use in uses)
+    return plain and {use[0] for use in uses} == {n for n in shapes if len(shapes[n]) == 1} == {
+        *shapes
+    }
+
 
 class Reading(NamedTuple):
     """A formula as it was read, and the names in its heading `f(y, x) =` if it had one."""
@@ -40,6 +92,8 @@ class Reading(NamedTuple):
     heading: tuple[str, ...] | None
     symbols: Mapping[str, Any] = {}  # by name, if it came from sympy
     parts: Mapping[str, Node] = {}  # those that it named, as in `z = w*x + b; z^2`
+    places: Places | None = None  # if it has arrays, whose shapes are yet to be checked
+    shapes: Mapping[str, Shape] = {}  # those that it declares itself
 
 
 def read_formula(
@@ -50,6 +104,7 @@ def read_formula(
     beside: Iterable[str] = (),
     parts: Parts | None = None,
     doubts: list[str] | None = None,
+    notation: Notation | None = None,
 ) -> Reading:
     """Read a quantity. `declared` names variables, and `constants` names fixed values.
 
@@ -62,8 +117,9 @@ def read_formula(
     >>> to_text(reading.root), reading.heading
     ('2*x*y + sqrt(x)', ('y', 'x'))
     """
-    tokens = tokenize(text)
-    tokens.doubts, given = doubts, ([*declared], [*constants], [*beside], parts or {})
+    declared, constants, notation = [*declared], [*constants], notation or Notation()
+    tokens = _tokens(text, notation, {*declared, *constants})
+    tokens.doubts, given = doubts, (declared, constants, [*beside], parts or {}, notation)
     try:
         return _reading(tokens, *given)
     except FormulaError as error:
@@ -76,21 +132,44 @@ def read_formula(
         raise
 
 
+def _tokens(text: str, notation: Notation, declared: set[str]) -> Tokens:
+    tokens = tokenize(text, notation.arrays is not None)
+    if notation.origins or SIGMA in tokens.plain.text:
+        tokens = with_sums(tokens, declared, notation.origins or origins_in([tokens], declared))
+    return tokens if notation.arrays is None else with_array_signs(tokens)
+
+
 def _reading(
-    tokens: Tokens, declared: list[str], constants: list[str], beside: list[str], parts: Parts
+    tokens: Tokens,
+    declared: list[str],
+    constants: list[str],
+    beside: list[str],
+    parts: Parts,
+    notation: Notation,
 ) -> Reading:
     *definitions, tokens = statements(tokens)
     name, heading, body = read_heading(tokens)
-    scope = _Scope([*declared, *(heading or ())], constants, beside=beside, parts=parts)
+    scope = _Scope([*declared, *(heading or ())], constants, (), beside, parts, notation)
     parser = scope.last_parser(definitions, tokens, body)
     root = parser.expression()
     if name is not None and heading is None and name in parser.words and name not in scope.parts:
         raise tokens.error(f"{name[:40]} is on both sides of =, so this is an equation", body - 1)
     _expect_end(parser, "not a quantity")
+    _require_bound(parser, [root])
+    places = None if notation.arrays is None else notation.places
     if name is None or heading is not None or scope.declares(name):
-        return Reading(root, heading, parts=scope.parts)
+        return Reading(root, heading, parts=scope.parts, places=places)
     check_line_breaks(tokens)
-    return Reading(root, heading, parts={**scope.parts, name: root})
+    return Reading(root, heading, parts={**scope.parts, name: root}, places=places)
+
+
+def _require_bound(parser: Parser, roots: Sequence[Node], bound: Sequence[Node] = ()) -> None:
+    """Refuse the index of a ∑ after the term that the ∑ takes."""
+    for node in (n for root in roots if parser.tokens.indices for n in free_symbols(root)):
+        if node.data in parser.tokens.indices and node not in bound:
+            last = len(parser.words) - 1 - parser.words[::-1].index(node.data)
+            reason = f"{node.data} is outside its sum, which ends at a + or -; add brackets"
+            raise parser.tokens.error(reason, last)
 
 
 def read_model(
@@ -105,7 +184,7 @@ def read_model(
     >>> read_model("log(y) = a + b*t", columns=["t", "y"])
     (<log>, <add>)
     """
-    *definitions, tokens = statements(tokenize(text))
+    *definitions, tokens = statements(_tokens(text, Notation(), {*declared, *constants, *columns}))
     name, heading, body = read_heading(tokens)
     if heading is None and name is not None:
         name, body = None, 0
@@ -126,31 +205,41 @@ def read_constraint(
     constants: Iterable[str] = (),
     beside: Iterable[str] = (),
     parts: Parts | None = None,
+    notation: Notation | None = None,
 ) -> list[tuple[Node, str, Node]]:
     """Read a relation or a chain of them. `<` and `>` are read as `<=` and `>=`.
+
+    In a family, the left side is a FAMILY, whose indices the right side shares.
 
     >>> read_constraint("0 ≤ x < 1")
     [(<0>, '<=', <x>), (<x>, '<=', <1>)]
     """
-    parser = _Scope(declared, constants, beside=beside, parts=parts or {}).parser(tokenize(text))
+    notation = notation or Notation()
+    scope = _Scope(declared, constants, (), beside, parts or {}, notation)
+    parser = scope.parser(_tokens(text, notation, {*declared, *constants}))
     left, relations = parser.expression(), []
-    while (word := parser.words[parser.k]) != END:
+    while (word := parser.words[at := parser.k]) in RELATIONS:
         parser.k += 1
         right = parser.expression()
         relations.append((left, RELATIONS[word], right))
+        if isinstance(parser, ArrayParser):
+            parser.placed(SUB(left, right), at)
         left = right
     if not relations:
         raise parser.tokens.error("a constraint needs <=, >= or =", parser.k)
-    return relations
+    bindings = parser.bindings() if isinstance(parser, ArrayParser) else []
+    _expect_end(parser, "not a limit")
+    _require_bound(parser, [SUB(a, b) for a, _, b in relations], bindings[::3])
+    return [(FAMILY(a, *bindings) if bindings else a, sign, b) for a, sign, b in relations]
 
 
-def names_alone(text: str) -> set[str]:
+def names_alone(text: str, arrays: bool = False) -> set[str]:
     """The names that stand alone in a text, for reading the other texts of its problem.
 
     >>> sorted(names_alone("σ(z) + θ r^2 <= 1"))
     ['r', 'theta', 'z']
     """
-    return standing_alone(tokenize(text).words)
+    return standing_alone(tokenize(text, arrays).words)
 
 
 def holds_derivative(text: str) -> bool:
@@ -185,6 +274,7 @@ class _Scope:
     columns: Iterable[str] = ()
     beside: Iterable[str] = ()
     parts: Parts = field(default_factory=dict)
+    notation: Notation = field(default_factory=Notation)
 
     def __post_init__(self) -> None:
         given = self.declared, self.constants, self.columns
@@ -209,7 +299,10 @@ class _Scope:
             declared = declared | {word for word in tokens.words if "cosec" in word}
         else:
             tokens = with_operators(tokens, declared | constants | columns)
-        names = Names(tokens, declared, constants, columns, beside=self.beside)
+        if (shapes := self.notation.arrays) is None:
+            names = Names(tokens, declared, constants, columns, beside=self.beside)
+        else:
+            names = ArrayNames(tokens, declared, constants, shapes, beside=self.beside)
         tokens = names.resolve()
         for k, word in enumerate(tokens.words if self.parts else ()):
             self._unused.pop(word, None)
@@ -218,7 +311,9 @@ class _Scope:
             if word in self.parts and self._looks_called(tokens, k):
                 advice = "write it alone, or put * before the bracket"
                 raise tokens.error(f"the part {word[:40]} takes no arguments; {advice}", k)
-        return Parser(tokens, "E" in names.declared, self.parts)
+        if shapes is None:
+            return Parser(tokens, "E" in names.declared, self.parts)
+        return ArrayParser(tokens, "E" in names.declared, self.parts, self.notation.places)
 
     def _looks_called(self, tokens: Tokens, k: int) -> bool:
         """Whether a part stands before what may be arguments: R(q) or h(2), but not a(1 - a)."""
@@ -256,6 +351,10 @@ class _Scope:
 
 def _expect_end(parser: Parser, why: str) -> None:
     word = parser.words[parser.k]
+    if word != END and word not in RELATIONS:
+        raise parser.tokens.error(
+            "for makes a family of constraints; a formula needs sum", parser.k
+        )
     if word != END:
         kind = "an equation" if RELATIONS[word] == "=" else "a comparison"
         raise parser.tokens.error(f"{word} makes this {kind}, {why}", parser.k)

@@ -1,32 +1,48 @@
 """Plain text cut into numbers, names and signs."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from symgd.graph.greek import GREEK
 from symgd.reading.errors import FormulaError
-from symgd.reading.pasted import BREAK, FRACTION, ROOT, SQUARE_ROOT, Plain, respell
+from symgd.reading.pasted import (
+    BREAK,
+    FRACTION,
+    MATRIX,
+    MATRIX_END,
+    NEXT_ROW,
+    NO_ARRAYS,
+    ROOT,
+    SIGMA,
+    SQUARE_ROOT,
+    TOP,
+    Plain,
+    respell,
+)
 from symgd.report import shorten
 
 LONGEST = 4_000_000  # characters
 DEEPEST = 500  # brackets, exponents and arguments inside one another
 TOO_DEEP = f"the formula is nested more than {DEEPEST} levels deep"
 
+SUBSCRIPT = "#["  # the bracket of x[i + 1], as against one that groups
 END = "\n"  # the last word of every formula
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
-NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+NESTING = dict.fromkeys([*"([{", SUBSCRIPT], 1) | dict.fromkeys(")]}", -1)
 DIGITS = frozenset("0123456789.")
 
 _GREEK = "".join(GREEK)
-_TOKEN = re.compile(
-    rf"""(\*\*|[<>=!]=|[-+*/^()\[\]{{}},;|<>={FRACTION}{ROOT}{SQUARE_ROOT}∂]
+_WORDS = rf"""|\*\*|[<>=!]=|[-+*/^()\[\]{{}},;|<>={FRACTION}{ROOT}{SQUARE_ROOT}{SIGMA}∂]
     |\.?[0-9][0-9.]*(?:[eE][-+]?[0-9][0-9.]*)?
     |log_(?=[({BREAK}]|\w\(|[0-9]+(?:{BREAK}|\s*\(|\s+\w|[xyz]\b))
     |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
-    |[{_GREEK}](?:_[0-9]+|_[^\W{_GREEK}]+|(?<!π)[0-9]+)?)""",
-    re.VERBOSE,
-)
+    |[{_GREEK}](?:_[0-9]+|_[^\W{_GREEK}]+|(?<!π)[0-9]+)?"""
+_WORDS_OF_ARRAYS = rf"""\.\.|[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?(?=\.[.*/^])
+    |\.(?:\*\*|[*/^]|T\b)|'fro'|"fro"
+    |[@':&⟨⟩{TOP}{MATRIX}{NEXT_ROW}{MATRIX_END}]|(?:np|numpy)\.linalg\.\w+"""
+_TOKEN = re.compile(f"({_WORDS[1:]})", re.VERBOSE)
 _STRAY = re.compile(rf"[^\s{BREAK}]")
 _ADVICE = {
     "!": "for a factorial, write gamma(x + 1)",
@@ -34,7 +50,8 @@ _ADVICE = {
     "°": "angles are in radians, so multiply degrees by pi/180",
     "±": "write each sign's case by itself",
     "~": "a model is written with =",
-} | dict.fromkeys('".:@&#`', "Python code is not a formula")
+    "@": f"it multiplies matrices, but {NO_ARRAYS}",
+} | dict.fromkeys('".:&#`', "Python code is not a formula")
 
 
 @dataclass
@@ -49,6 +66,7 @@ class Tokens:
     starts: list[int]
     doubts: list[str] | None = None
     first_format: bool = False  # of sheets: x_1y, mv, dx and cosec are names, and arguments run on
+    indices: frozenset[str] = frozenset()  # those that a ∑ or a `for` binds
 
     def doubt(self, reason: str, k: int) -> None:
         """Refuse words that have a literal reading, because another is as likely to be meant."""
@@ -63,6 +81,15 @@ class Tokens:
         """Some of the words, as a formula of their own."""
         words = [*self.words[first:end], END]
         return replace(self, words=words, starts=self.starts[first : end + 1])
+
+    def respelled(self, changes: Mapping[int, Sequence[str]]) -> "Tokens":
+        """With the words at some places replaced, each by any number of others."""
+        pairs = [
+            (new, start)
+            for k, (word, start) in enumerate(zip(self.words, self.starts, strict=True))
+            for new in changes.get(k, [word])
+        ]
+        return replace(self, words=[new for new, _ in pairs], starts=[start for _, start in pairs])
 
     def glued(self, k: int) -> bool:
         """Whether word `k` follows the one before with no space."""
@@ -79,15 +106,17 @@ def is_name(word: str) -> bool:
     return word[0].isalpha() or word[0] == "_"
 
 
-def tokenize(text: str) -> Tokens:
+def tokenize(text: str, arrays: bool = False) -> Tokens:
+    """With `arrays`, the signs of matrix notation are words too."""
     if not isinstance(text, str):
         raise FormulaError(f"a formula must be text, not {type(text).__name__}")
     if len(text) > LONGEST:
         raise FormulaError(f"the formula is longer than {LONGEST:,} characters", text, LONGEST)
     if len(text) > DEEPEST:
         _check_depth(text)
-    plain = respell(text)
-    parts = _TOKEN.split(plain.text)  # gaps and words in turn
+    plain = respell(text, arrays)
+    token = re.compile(f"({_WORDS_OF_ARRAYS}{_WORDS})", re.VERBOSE) if arrays else _TOKEN
+    parts = token.split(plain.text)  # gaps and words in turn
     ends = list(accumulate(map(len, parts)))
     if _STRAY.search("".join(parts[::2])):
         raise _stray_character(plain, parts, ends)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
+from symgd.graph.elements import stem
 from symgd.graph.greek import GREEK
-from symgd.graph.sums import stem
 from symgd.reading.errors import FormulaError
 from symgd.reading.functions import FUNCTIONS, NEED_BRACKETS, OTHER_NAMES
 from symgd.reading.leibniz import PARTIAL
@@ -71,6 +71,7 @@ class Usage:
         self.tokens, self.words, self.constants = tokens, tokens.words, constants
         self.beside = beside
         self.indices = sum_indices(self.words) if {"sum", "SUM", "Sum"} & {*self.words} else {}
+        self.indices |= {name: [range(len(self.words))] for name in tokens.indices}
         self.chosen = {*declared, *constants, *self.indices}
         self.declared = self.chosen.union(columns)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP, cores, in_parallel
+from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP
+from symgd.arithmetic.threads import cores, in_parallel
 from symgd.assumptions import Assume
 from symgd.engine.lanes import LANES, Ends, Lanes
 from symgd.engine.steppers import FUSED
@@ -25,7 +27,7 @@ from symgd.problem import TOLERANCE
 from symgd.progress import Progress
 from symgd.sweeps.outcomes import Sweep
 from symgd.sweeps.plan import Plan
-from symgd.variables import Bounds, Point
+from symgd.variables import Bounds, Point, shapes_in
 
 MOST_NUMBERS = 10**8  # runs times variables
 _DEFAULT_MAX_STEPS = 10_000
@@ -41,6 +43,7 @@ def sweep(
     starts: int | None = None,
     bounds: Bounds | None = None,
     params: Params | None = None,
+    shapes: Params | None = None,
     assume: Assume | None = None,
     steps: int | None = None,
     max_steps: int | None = None,
@@ -64,7 +67,7 @@ def sweep(
     if steps is None and max_steps is None:
         max_steps = _DEFAULT_MAX_STEPS
     options = Options(steps, max_steps, tol, seed)
-    formula = as_formula(formula, x0, bounds, params=params, assume=assume)
+    formula = _formula(formula, x0, bounds, params=params, shapes=shapes, assume=assume)
     axes = _axes(method, settings)
     fixed = {name: value for name, value in settings.items() if name not in axes}
     formula.layout.require_real()
@@ -81,6 +84,18 @@ def sweep(
         _work(list(_jobs(plan, found)), workers, bar)
         found.finish()
     return found
+
+
+def _formula(source: Source, x0: Point | None, bounds: Bounds | None, **given: Any) -> Formula:
+    """An array in x0 holds many starts, unless the formula needs it to be one array."""
+    if x0 is None or not shapes_in(x0):
+        return as_formula(source, x0, bounds, **given)
+    with suppress(ValueError):
+        formula = as_formula(source, x0, bounds, **given)
+        if not formula.has_notation or formula.layout.shapes.keys() >= shapes_in(x0).keys():
+            formula.points(x0)
+            return formula
+    return as_formula(source, bounds, start=x0, **given)
 
 
 def _axes(method: Any, settings: dict[str, Any]) -> dict[str, list[Any]]:
@@ -136,8 +151,8 @@ class _Job:
 
 def _jobs(plan: Plan, found: Sweep) -> Iterator[_Job]:
     formula, everything = plan.formula, np.arange(plan.count)
-    flat = formula.layout.size <= FUSED and formula.objective.flat is not None
-    if not (flat and plan.method_of(0).rule):
+    short = formula.layout.size <= FUSED and formula.objective.written_out is not None
+    if not (short and plan.method_of(0).rule):
         for runs in np.array_split(everything, min(plan.count, 64)):
             yield _Job(
                 partial(_one_by_one, plan, runs), partial(found.keep_verdicts, runs), len(runs)

@@ -39,7 +39,7 @@ _IDIOMS = {
 FUNCTIONS = [name for name in READABLE if name in OPS and name not in ("sum", "undefined")]
 
 
-def shapes(functions: Sequence[str]) -> list[str]:
+def patterns(functions: Sequence[str]) -> list[str]:
     """The patterns that call only `functions`."""
     for name in functions:
         if name not in FUNCTIONS:
@@ -57,10 +57,15 @@ def random_text(choose: Choose, variables: Sequence[str], calls: Sequence[str], 
     """A formula of `size` steps, each of them arithmetic or one of `calls`."""
     if not size:
         return str(choose(variables))
-    shape: str = choose(choose([_ARITHMETIC, calls or _ARITHMETIC]))
+    form, sizes = random_step(choose, calls, size)
+    return form.format(*[random_text(choose, variables, calls, part) for part in sizes])
+
+
+def random_step(choose: Choose, calls: Sequence[str], size: int) -> tuple[str, list[int]]:
+    """The last of `size` steps, with blanks for its parts, and the size of each of those."""
+    form: str = choose(choose([_ARITHMETIC, calls or _ARITHMETIC]))
     sizes = [size - 1]
-    if "{1}" in shape:
+    if "{1}" in form:
         sizes = [first := choose(range(size)), size - 1 - first]
-    parts = [random_text(choose, variables, calls, part) for part in sizes]
-    blanks = {name: choose(values) for name, values in _BLANKS.items() if f"{{{name}}}" in shape}
-    return shape.format(*parts, **blanks)
+    blanks = {name: choose(values) for name, values in _BLANKS.items() if f"{{{name}}}" in form}
+    return form.format("{0}", "{1}", **blanks), sizes

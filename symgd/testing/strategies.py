@@ -1,6 +1,7 @@
 """Hypothesis strategies for formulas and points, and the assertion that uses them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -12,10 +13,11 @@ from hypothesis.errors import NoSuchExample
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula, as_formula
+from symgd.testing.array_grammar import ArrayText
 from symgd.testing.gradient_check import Inspection
-from symgd.testing.grammar import FUNCTIONS, random_text, shapes
+from symgd.testing.grammar import FUNCTIONS, patterns, random_text
 from symgd.testing.samples import candidates, scales, scattered
-from symgd.variables import Bounds
+from symgd.variables import Bounds, read_shapes
 
 LARGEST_SIZE = 60
 _FEW = 12  # variables; more are drawn as one number for all
@@ -31,30 +33,43 @@ _COORDINATES = st.one_of(
 
 
 def formulas(
-    variables: Sequence[str] | str = ("x", "y"),
+    variables: Sequence[str] | str | None = None,
     *,
+    shapes: Mapping[str, Any] | None = None,
     functions: Sequence[str] | None = None,
     max_size: int = 8,
 ) -> st.SearchStrategy[Formula]:
     """A strategy for formulas of up to `max_size` steps, each smooth at some point.
 
     They use arithmetic, whole powers and the `functions` named: by default all that symgd has.
+    The variables are x and y unless named. Given the `shapes` of some vectors and matrices, the
+    formulas are in matrix notation, with some data in their `params`.
 
     >>> from hypothesis import find
     >>> find(formulas(functions=["sin"]), lambda f: "sin" in str(f))
     Formula('sin(x)')
     """
-    names = Formula("0", variables).variables
-    calls = shapes(FUNCTIONS if functions is None else functions)
-    if not names or not 0 <= max_size <= LARGEST_SIZE:
+    arrays = read_shapes(shapes)
+    names = Formula("0", ("x", "y") if variables is None and not arrays else variables).variables
+    known = dict.fromkeys(names, ()) | arrays
+    if any(len(shape) > 2 or 1 in shape for shape in arrays.values()):
+        raise ValueError("formulas take vectors and matrices, with sizes from 2 up")
+    calls = patterns(FUNCTIONS if functions is None else functions)
+    if not known or not 0 <= max_size <= LARGEST_SIZE:
         raise ValueError(f"formulas need a variable, and a max_size from 0 to {LARGEST_SIZE}")
-    probes = list(islice(candidates(*Formula("0", names).layout.bounds(None)), 12))
+    everywhere = np.full(sum(map(math.prod, known.values())), np.inf)
+    probes = list(islice(candidates(-everywhere, everywhere), 12))
 
     @st.composite
     def formula(draw: st.DrawFn) -> Formula:
+        def choose(options: Sequence[Any]) -> Any:
+            return draw(st.sampled_from(options))
+
         size = draw(st.integers(0, max_size))
-        text = random_text(lambda options: draw(st.sampled_from(options)), names, calls, size)
-        return Formula(text, names)
+        if not arrays:
+            return Formula(random_text(choose, names, calls, size), names)
+        writer = ArrayText(choose, known, calls)
+        return Formula(writer.of((), size), known, params=writer.params, shapes=arrays)
 
     return formula().filter(lambda f: any(_is_smooth(f, x) for x in probes))
 

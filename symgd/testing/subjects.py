@@ -88,7 +88,7 @@ def subjects(
     else:
         formula = as_formula(f, *named)
         layout = formula.layout
-        tape = None if formula.looped else Tape(formula.inputs, [formula.flat])
+        tape = None if formula.data else Tape(formula.inputs, [formula.root])
         chain = [Subject("f", (), formula.fun, tape)]
     if not layout.size:
         raise ValueError("f has no variables, so it has no gradient to check")
@@ -119,7 +119,7 @@ def _derivative(role: str, given: Any, formula: Formula | None, layout: Layout) 
             f"{layout.summary()}, but has {len(entries)}"
         )
     parts = [_entry(entry, formula, layout) for entry in entries]
-    tape = Tape(parts[0].inputs, [part.flat for part in parts])
+    tape = Tape(parts[0].inputs, [part.stable for part in parts])
     return Subject(role, shape, lambda x: [float(v) for v in precisely(tape)(x.tolist())], tape)
 
 
@@ -133,7 +133,7 @@ def _entry(entry: Any, formula: Formula | None, layout: Layout) -> Formula:
 
 def _own(role: str, shape: tuple[int, ...], formula: Formula) -> Subject:
     compute = formula.jac if role == "gradient" else formula.hess
-    if formula.looped or np.prod(shape) > 10_000:
+    if formula.data or np.prod(shape) > 10_000:
         return Subject(role, shape, compute)
     objective = formula.objective
     rows = [objective.gradient_nodes] if role == "gradient" else objective.hessian_nodes
@@ -180,7 +180,7 @@ def _layout(gradient: Any, named: Sequence[Any], n: int | None) -> Layout:
         return layout
     if size is None:
         raise ValueError("pass n, the number of variables that f takes, or a point as `at`")
-    return Layout([("x", range(size))])
+    return Layout([("x", (range(size),))])
 
 
 def _size(at: Any, bounds: Any) -> int | None:

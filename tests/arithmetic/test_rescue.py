@@ -38,7 +38,7 @@ AT_ZERO = {
 
 @pytest.fixture(autouse=True)
 def _short_sums_are_loops_too(monkeypatch):
-    monkeypatch.setattr(resolving, "_SHORT_SUMS", 0)
+    monkeypatch.setattr(resolving, "SHORT_SUMS", 0)
 
 
 def summed(term, w):
@@ -100,7 +100,7 @@ def test_a_zero_dose_in_a_sum_that_is_written_out(term, monkeypatch):
     looped = summed(term, w)
     monkeypatch.undo()
     written = summed(term, w)
-    assert looped.looped and not written.looped
+    assert looped.data and not written.data
     np.testing.assert_allclose(found(written, at), found(looped, at), rtol=1e-12)
 
 

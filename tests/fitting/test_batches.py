@@ -5,6 +5,7 @@ import pytest
 
 from symgd import fit, minimize
 from symgd.arithmetic import programs
+from symgd.arithmetic.rows import shared_rows
 from symgd.engine.fused_step import stepper_switch
 from symgd.rules import RULES
 
@@ -63,7 +64,7 @@ def test_adam_takes_the_same_steps_as_numpy(rows, size, epochs, seed, loss, nati
     options = {"lr": 0.01, "batch_size": size, "epochs": epochs, "loss": loss}
     result = fit("y = a*exp(-k*x)", data, [1, 0.5], "adam", **options, **order)
     stepper_switch.cache_clear()
-    programs.shared_rows.cache_clear()
+    shared_rows.cache_clear()
     expected, steps = adam(data, size, epochs, seed, loss == "mean-squares")
     assert result.nit == steps
     assert result.x == pytest.approx(expected, rel=1e-10)

@@ -45,7 +45,7 @@ def test_a_stable_form_needs_no_rescue(text, at):
     expr = sympy.sympify(text, rational=True)
     with mpmath.workdps(900):
         want = sympy.lambdify(x, [expr, expr.diff(x)], "mpmath")(mpmath.mpf(at))
-    value, slope = on_arrays(Tape(f.inputs, [f.flat, *f.objective.gradient_nodes]))([at])
+    value, slope = on_arrays(Tape(f.inputs, [f.stable, *f.objective.gradient_nodes]))([at])
     assert value == pytest.approx(float(want[0]), rel=1e-12, abs=0)
     assert slope == pytest.approx(float(want[1]), rel=1e-12, abs=1e-300)
 

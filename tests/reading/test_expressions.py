@@ -100,7 +100,7 @@ def test_deep_expressions():
         (sympy.I * x, "I is not a finite real"),
         (Piecewise((x, x > 0), (sympy.oo, True)), "oo is not"),
         (sympy.Matrix([x, y]), "matrix"),
-        (sympy.MatrixSymbol("M", 2, 2)[0, 0], "matrix"),
+        (sympy.MatrixSymbol("M", 2, 2), "matrix"),
         (q.func(0), "undefined function"),
         (q * x, "undefined function of x"),
         (Sum(q.func(i), (i, 0, 3)), "undefined function of i"),

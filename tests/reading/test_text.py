@@ -153,10 +153,10 @@ REFUSED = r"""
     (x]  ->  cannot close
     x_{i+1}  ->  subscript
     x[i]  ->  index of a sum
-    x[0][1]  ->  one index
+    x[0][y]  ->  subscript
     sum(x[i], i, 0, 3) + x[i]  ->  index of a sum
     sum(x[i+m], i, 0, 3)  ->  m is neither
-    \sum_i x  ->  sum(x[i]^2, i, 0, 9)
+    \sum_i x  ->  both limits
     y = y^2  ->  equation
     f(x, x) = x  ->  twice
     x/log(1)  ->  zero

@@ -18,21 +18,21 @@ from symgd import Formula, check_gradient
 from symgd.arithmetic.floats import EPSILON, on_arrays
 from symgd.arithmetic.native.kernels import compile_rows
 from symgd.arithmetic.precise import context, precisely
-from symgd.arithmetic.programs import LANES, addresses
+from symgd.arithmetic.rows import LANES, addresses
 from symgd.arithmetic.symbolic import to_sympy
-from symgd.graph import nodes, ops
+from symgd.graph import nodes, notation, ops
 from symgd.graph.derivatives import rounding_error
 from symgd.graph.nodes import OPS, walk
 from symgd.graph.printing import to_text
 from symgd.graph.tape import Tape
 from symgd.testing.differences import precise_slope
-from symgd.testing.grammar import FUNCTIONS, random_text, shapes
+from symgd.testing.grammar import FUNCTIONS, patterns, random_text
 
 COUNT = int(os.environ.get("SYMGD_FORMULAS", "200"))
 FIRST = int(os.environ.get("SYMGD_FIRST", "0"))
 DIGITS = 50
 SYMBOLS = dict(zip("xy", sympy.symbols("x y", real=True), strict=True))
-CALLS = shapes(FUNCTIONS)
+CALLS = patterns(FUNCTIONS)
 
 
 class Unjudged(Exception):
@@ -57,7 +57,7 @@ class Trial:
 
     @cached_property
     def first(self):
-        return Tape(self.f.inputs, [self.f.flat, *self.f.objective.gradient_nodes])
+        return Tape(self.f.inputs, [self.f.stable, *self.f.objective.gradient_nodes])
 
     @cached_property
     def second(self):
@@ -254,7 +254,8 @@ def test_random_formulas():
 def test_the_formulas_reach_every_op():
     trials = [Trial(seed) for seed in range(400)]
     used = {node.op.name for t in trials for node in walk([t.f.written, *t.first.outputs])}
-    assert set(OPS) - used <= {"sum", "element", "undefined", "or"}
+    on_numbers = {name for name, op in OPS.items() if not op.free and op not in notation.OPS}
+    assert on_numbers - used <= {"sum", "element", "index", "length", "undefined", "or"}
 
 
 @pytest.mark.parametrize(
@@ -270,5 +271,5 @@ def test_the_formulas_reach_every_op():
 )
 def test_a_planted_wrong_rule_is_found(op, function, partials, monkeypatch):
     monkeypatch.setitem(vars(op), "partials", tuple(partials))
-    faults = run(range(1, 200), Counter(), calls=shapes([function]), largest=3)
+    faults = run(range(1, 200), Counter(), calls=patterns([function]), largest=3)
     assert any(fault.startswith("gradient_by_differences") for fault in faults)

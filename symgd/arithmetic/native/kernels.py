@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Literal
 
 from symgd.arithmetic.native.machine import Compiled
@@ -28,6 +29,71 @@ def compile_rows(tape: Tape, columns: int, fates: Sequence[Fate], lanes: int) ->
     """
     module = Module()
     return module.compile(_rows(module, "entry", tape, columns, fates, lanes), "pppii")
+
+
+@cache
+def repeater() -> Compiled:
+    """`(table*, sums*, start, stop)` -> whether a sum is not finite. It repeats a loop over rows.
+
+    The table holds the loop's address, and the numbers of repeats, scalars, arrays and sums. Then,
+    for each repeat, come the addresses of its scalars and its other arrays.
+    """
+    names = ["code", "repeats", "scalars", "arrays", "count"]
+    head = (
+        f"%at{k} = getelementptr i64, ptr %table, i64 {k}\n%{name} = load i64, ptr %at{k}"
+        for k, name in enumerate(names)
+    )
+    return Module().compile(
+        f"""
+define i64 @entry(ptr %table, ptr %sums, i64 %start, i64 %stop) nounwind {{
+before:
+{_LINES(head)}
+%rows = inttoptr i64 %code to ptr
+%values = alloca double, i64 %scalars
+%first = getelementptr i64, ptr %table, i64 {len(names)}
+%all = mul i64 %repeats, %count
+br label %repeat
+repeat:
+%done = phi i64 [0, %before], [%next, %run]
+%skipped = mul i64 %done, %arrays
+%own = getelementptr ptr, ptr %first, i64 %skipped
+br label %gather
+gather:
+%k = phi i64 [0, %repeat], [%k1, %copy]
+%entry = getelementptr ptr, ptr %own, i64 %k
+%gathered = icmp eq i64 %k, %scalars
+br i1 %gathered, label %run, label %copy
+copy:
+%source = load ptr, ptr %entry
+%value = load double, ptr %source
+%slot = getelementptr double, ptr %values, i64 %k
+store double %value, ptr %slot
+%k1 = add i64 %k, 1
+br label %gather
+run:
+%offset = mul i64 %done, %count
+%out = getelementptr double, ptr %sums, i64 %offset
+call i64 %rows(ptr %values, ptr %entry, ptr %out, i64 %start, i64 %stop)
+%next = add i64 %done, 1
+%more = icmp slt i64 %next, %repeats
+br i1 %more, label %repeat, label %check
+check:
+%j = phi i64 [0, %run], [%j1, %check]
+%so_far = phi double [0.0, %run], [%zero, %check]
+%place = getelementptr double, ptr %sums, i64 %j
+%sum = load double, ptr %place
+%gap = fsub double %sum, %sum
+%zero = fadd double %so_far, %gap
+%j1 = add i64 %j, 1
+%left = icmp slt i64 %j1, %all
+br i1 %left, label %check, label %after
+after:
+%broken = fcmp uno double %zero, 0.0
+%answer = zext i1 %broken to i64
+ret i64 %answer
+}}""",
+        "ppii",
+    )
 
 
 def _rows(

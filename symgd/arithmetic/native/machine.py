@@ -101,7 +101,8 @@ class Compiled:
         weakref.finalize(self, _close, engine, context).atexit = False
         types = [ctypes.c_void_p if kind == "p" else ctypes.c_int64 for kind in arguments]
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *types)
-        self._entry = signature(engine.get_function_address("entry"))
+        self.address: int = engine.get_function_address("entry")
+        self._entry = signature(self.address)
 
     def __call__(self, *arguments: int) -> int:
         return int(self._entry(*arguments))

@@ -1,17 +1,16 @@
 """One sum over the rows of a table, with a few variables: the loss of a fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import Rows, shared_rows
-from symgd.graph.derivatives import gradient
+from symgd.arithmetic.rows import Rows, shared_rows
+from symgd.graph.derivatives import partials
 from symgd.graph.nodes import Node
-from symgd.looped.loop import Loop
 
 MOST_PARAMETERS = 200
 LONG = 1 << 13  # rows; past this, passes and compiling are what a fit costs
@@ -25,10 +24,16 @@ Key: TypeAlias = tuple[float, ...]  # the variables, then the parameters
 class TableSum:
     """On a long table one kernel gives everything, until lighter ones are worth compiling."""
 
-    def __init__(self, loop: Loop, inputs: Sequence[Node]) -> None:
-        self.body, self.rows, self.inputs = loop.body, loop.rows, inputs
-        self.parameters = loop.parameters
-        self.names, self.columns, self.size = tuple(loop.data), [*loop.data.values()], len(inputs)
+    def __init__(
+        self,
+        body: Node,
+        inputs: Sequence[Node],
+        parameters: Mapping[Node, float],
+        columns: Mapping[Node, Array],
+    ) -> None:
+        self.body, self.inputs, self.parameters = body, inputs, parameters
+        self.names, self.columns = tuple(columns), [*columns.values()]
+        self.rows, self.size = len(self.columns[0]), len(inputs)
         self.known: dict[Key, Array] = {}  # the sums of `everything` at the latest points
         self._spare = _PASSES_PER_COMPILE if self.rows > LONG and self.size <= FEW else 0
 
@@ -44,11 +49,11 @@ class TableSum:
 
     def upper_partials(self, parts: Sequence[Node]) -> list[Node]:
         """The upper triangle of the matrix of the partials of `parts`."""
-        return [node for k, part in enumerate(parts) for node in gradient(part, self.inputs[k:])]
+        return [node for k, part in enumerate(parts) for node in partials(part, self.inputs[k:])]
 
     @cached_property
     def _first(self) -> list[Node]:
-        return [self.body, *gradient(self.body, self.inputs)]
+        return [self.body, *partials(self.body, self.inputs)]
 
     @cached_property
     def _value(self) -> Rows:

@@ -1,46 +1,75 @@
 """A sum of squares over a table: its residuals r and their Jacobian J, or a stand-in for both."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from symgd.arithmetic.arrays import Data
 from symgd.arithmetic.floats import Array
-from symgd.arithmetic.programs import Rows
+from symgd.arithmetic.row_sums import FEW, LONG, MOST_PARAMETERS, Key, TableSum, symmetric
+from symgd.arithmetic.rows import Rows
 from symgd.graph import ops
-from symgd.graph.derivatives import gradient
+from symgd.graph.derivatives import partials
+from symgd.graph.indices import TOTAL
 from symgd.graph.nodes import DIV, MUL, ONE, Node, rebuild, rewrite, walk
 from symgd.graph.structure import dependents, squares
-from symgd.looped.loop import Loop
-from symgd.looped.table import FEW, LONG, Key, TableSum, symmetric
 
 _WELL_CONDITIONED = 1e-9  # the least eigenvalue of a scaled J'J that still leaves 6 digits
 # A step is a speck if it moves each variable, and bends the value, by less than these shares.
 _SPECK_MOVE, _SPECK_BEND = 1e-7, 1e-12
 
 
-def table_sum(loop: Loop, inputs: Sequence[Node]) -> TableSum:
-    """The best way to sum this loop."""
-    parts = squares(loop.body)
-    if parts is None or len(parts) != 1 or loop.rows == 0:
-        return TableSum(loop, inputs)
-    ((weight, residual),) = parts
-    kind = ShortSquares if loop.rows <= LONG else LongSquares if len(inputs) <= FEW else SquareSum
-    return kind(loop, inputs, residual if weight is ONE else ops.SQRT(weight) * residual)
+def table_sum(
+    root: Node, inputs: Sequence[Node], parameters: Mapping[Node, Any], data: Data
+) -> TableSum | None:
+    """The best passes for a formula that is one sum over rows of data, in a few plain variables."""
+    scalars = [*inputs, *parameters]
+    if root.op is not TOTAL or len(inputs) > MOST_PARAMETERS or any(n.free for n in scalars):
+        return None
+    body, order = root.args[0], walk(root.args[:1])
+    moving, stop = dependents(order, scalars), {node for node in order if node.op.free}
+    read = [n for n in walk([body], stop) if n in stop or (n.free and not n.args)]
+    if len(root.args) > 2 or not read or any(n in moving or n.free != body.free for n in read):
+        return None
+    given = body, inputs, parameters, {n: np.ascontiguousarray(data.value(n)) for n in read}
+    if (parts := squares(body)) is None or len(parts) != 1:
+        return TableSum(*given)
+    ((weight, residual),), rows = parts, root.args[1].data.size
+    kind = ShortSquares if rows <= LONG else LongSquares if len(inputs) <= FEW else SquareSum
+    return kind(residual if weight is ONE else ops.SQRT(weight) * residual, *given)
+
+
+@np.errstate(all="ignore")
+def square_stand_in(gram: Array, blocks: Iterable[Array]) -> tuple[Array, Array]:
+    """An r and a square J with the same J'J and J'r as the tall ones, whose products are `gram`.
+
+    They come from that where it is safe, and else by QR from `blocks` of [r, J], transposed.
+    """
+    norms = np.sqrt(gram.diagonal()[1:])
+    if np.isfinite(gram).all() and norms.all():
+        values, vectors = np.linalg.eigh(gram[1:, 1:] / norms / norms[:, None])
+        if values[0] > _WELL_CONDITIONED:
+            roots = np.sqrt(values)
+            return vectors.T @ (gram[0, 1:] / norms) / roots, (vectors * roots).T * norms
+    triangle: Any = np.empty((0, len(gram)))
+    for block in blocks:
+        triangle = np.linalg.qr(np.vstack([triangle, np.roll(block.T, -1, axis=1)]), mode="r")
+    return triangle[:-1, -1], triangle[:-1, :-1]
 
 
 class SquareSum(TableSum):
     """Memory holds one block of J at a time."""
 
-    def __init__(self, loop: Loop, inputs: Sequence[Node], residual: Node) -> None:
-        super().__init__(loop, inputs)
+    def __init__(self, residual: Node, *table: Any) -> None:
+        super().__init__(*table)
         self.residual = residual
 
     @cached_property
     def row(self) -> list[Node]:
-        return [self.residual, *gradient(self.residual, self.inputs)]
+        return [self.residual, *partials(self.residual, self.inputs)]
 
     @cached_property
     def bends(self) -> list[Node]:
@@ -65,18 +94,7 @@ class SquareSum(TableSum):
 
     @np.errstate(all="ignore")
     def linearize(self, x: Array) -> tuple[Array, Array]:
-        """A square stand-in for a tall Jacobian: from J'J where that is safe, else by QR."""
-        gram = self.gram(x)
-        norms = np.sqrt(gram.diagonal()[1:])
-        if np.isfinite(gram).all() and norms.all():
-            values, vectors = np.linalg.eigh(gram[1:, 1:] / norms / norms[:, None])
-            if values[0] > _WELL_CONDITIONED:
-                roots = np.sqrt(values)
-                return vectors.T @ (gram[0, 1:] / norms) / roots, (vectors * roots).T * norms
-        triangle: Any = np.empty((0, self.size + 1))
-        for block in self.blocks(x):
-            triangle = np.linalg.qr(np.vstack([triangle, np.roll(block.T, -1, axis=1)]), mode="r")
-        return triangle[:-1, -1], triangle[:-1, :-1]
+        return square_stand_in(self.gram(x), self.blocks(x))
 
 
 class ShortSquares(SquareSum):
@@ -102,11 +120,11 @@ class ShortSquares(SquareSum):
     @np.errstate(all="ignore")
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
         table = self._table(x)
-        partials = 2 * (table[1:] @ table[0])
+        gradient = 2 * (table[1:] @ table[0])
         # a square may have a gradient where its root has none
-        if not math.isfinite(partials.sum()):
+        if not math.isfinite(gradient.sum()):
             return super().value_and_gradient(x)
-        return self.value(x), partials
+        return self.value(x), gradient
 
     @cached_property
     def _bends(self) -> Rows:
@@ -156,9 +174,9 @@ class LongSquares(SquareSum):
             if (np.abs(step := x - key) <= _SPECK_MOVE * np.abs(x)).all():
                 hessian = symmetric(sums[n + 1 :], n)
                 if np.abs(step) @ np.abs(hessian) @ np.abs(step) <= _SPECK_BEND * sums[0]:
-                    partials, change = sums[1 : n + 1], hessian @ step
-                    value = sums[0] + step @ (partials + change / 2)
-                    return np.concatenate([[value], partials + change, sums[n + 1 :]])
+                    gradient, change = sums[1 : n + 1], hessian @ step
+                    value = sums[0] + step @ (gradient + change / 2)
+                    return np.concatenate([[value], gradient + change, sums[n + 1 :]])
         return None
 
     def gram(self, x: Array) -> Array:

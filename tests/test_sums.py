@@ -1,5 +1,6 @@
 """Sums as loops, against sympy on the same sums written out, and against NumPy on long ones."""
 
+import math
 import tracemalloc
 
 import mpmath
@@ -8,7 +9,7 @@ import pytest
 import sympy
 
 from symgd import Formula, minimize, resolving
-from symgd.arithmetic import programs
+from symgd.arithmetic import rows
 
 N = 6
 W = np.array([0.5, -1.25, 2.0, 0.75, 1.5, -0.25, 3.0])
@@ -48,18 +49,15 @@ SUMS = {
 
 
 @pytest.fixture(params=["interpreted", "native"])
-def arithmetic(request, monkeypatch):
+def arithmetic(request, monkeypatch, compile_cost):
     """Every sum is a loop, in the given arithmetic."""
-    monkeypatch.setattr(resolving, "_SHORT_SUMS", 0)
-    monkeypatch.setattr(programs, "COMPILE", -1e12 if request.param == "native" else 1e30)
-    programs.shared_rows.cache_clear()
-    yield
-    programs.shared_rows.cache_clear()
+    monkeypatch.setattr(resolving, "SHORT_SUMS", 0)
+    compile_cost(-1 if request.param == "native" else math.inf)
 
 
 def read(text, **arrays):
     f = Formula(text, params={name: v for name, v in arrays.items() if f"{name}[" in text})
-    assert f.looped
+    assert f.data
     return f
 
 
@@ -81,7 +79,7 @@ def test_value_and_derivatives_agree_with_sympy(text, arithmetic):
 
 
 def test_long_sum_agrees_with_finite_differences():
-    n = 3 * programs.BLOCK + 5
+    n = 3 * rows.BLOCK + 5
     f = read(f"log(sum(exp(x[i]*x[i+1]) + x[{n}-i]^4, i, 0, {n - 1}))")
     point, v = np.random.default_rng(2).uniform(-1, 1, (2, n + 1))
     ahead, behind = point + 1e-5 * v, point - 1e-5 * v
@@ -116,7 +114,7 @@ def test_a_million_variables_are_minimized():
     ],
 )
 def test_bad_indices_are_refused(text, message, monkeypatch):
-    monkeypatch.setattr(resolving, "_SHORT_SUMS", 0)
+    monkeypatch.setattr(resolving, "SHORT_SUMS", 0)
     with pytest.raises(ValueError, match=message):
         read(text, w=W, j=J).fun(1)
 

@@ -1,0 +1,40 @@
+"""Threads, for native code, which runs without Python's lock."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+
+def cores() -> int:
+    """The threads to use: SYMGD_THREADS, or one for each core that this process may run on."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("SYMGD_THREADS") or usable or 1))
+
+
+def in_parallel(work: Callable[[int], object], count: int, threads: int) -> None:
+    """Do `work(k)` for each k below `count`. This thread takes its share."""
+    jobs = iter(range(count))
+
+    def take_jobs() -> None:
+        for job in jobs:
+            work(job)
+
+    others = [pool().submit(take_jobs) for _ in range(min(threads, count) - 1)]
+    try:
+        take_jobs()
+    finally:
+        for _ in jobs:  # after Ctrl-C, leave the others nothing to start
+            pass
+        for other in others:
+            other.cancel() or other.result()
+
+
+def pool() -> ThreadPoolExecutor:
+    return _pool(os.getpid())
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(64, thread_name_prefix="symgd")
