@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
+from symgd.arithmetic.programs import forget_code
+
 
 @dataclass
 class Case:
     """The same work done twice. Each side gets the number of the round, to vary its input with.
 
-    Work "from text" must use that number in its formula, so that no cache serves it.
+    Work "from text" must use that number in its formula, so that no cache serves it. Native
+    code would serve any numbers, so it is thrown away before each round of that work.
     """
 
     work: str
@@ -22,7 +25,11 @@ class Case:
 
     def measure(self) -> tuple[float, float]:
         """Median seconds for symgd and for the peer, taking turns after one round to warm up."""
-        times = [(_seconds(self.ours, k), _seconds(self.theirs, k)) for k in range(self.rounds + 1)]
+        times = []
+        for k in range(self.rounds + 1):
+            if "from text" in self.work:
+                forget_code()
+            times.append((_seconds(self.ours, k), _seconds(self.theirs, k)))
         ours, theirs = zip(*times[1:], strict=True)
         return median(ours), median(theirs)
 

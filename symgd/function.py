@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symgd.arithmetic.arrays import Data
+from symgd.arithmetic.arrays import ArrayProgram, Data
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.jacobians import Jacobian, Signature
 from symgd.arithmetic.row_sums import LONG
@@ -100,6 +100,22 @@ class Function:
         values = self._value_and_gradient(x)
         return float(values[0]), np.asarray(values[1:])
 
+    def in_place(self, x: Array) -> tuple[Callable[[], float], Array]:
+        """A call that gives the value at whatever x then holds, and the gradient that it fills."""
+        out = np.empty(self.size + 1)
+        program = None if self.table else self._value_and_gradient
+        run = program.bind([x], out).run if isinstance(program, ArrayProgram) else None
+
+        def evaluate() -> float:
+            if run:
+                next(self._tally)
+                run()
+            else:
+                out[0], out[1:] = self.value_and_gradient(x)
+            return out.item(0)
+
+        return evaluate, out[1:]
+
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
 
@@ -168,7 +184,8 @@ class Function:
     @cached_property
     def _residual_jacobian(self) -> Jacobian | None:
         parts = squares(self.root) or []
-        found = self.jacobian([r if w is ONE else ops.SQRT(w) * r for w, r in parts])
+        residuals = [r if weight is ONE else ops.SQRT(weight) * r for weight, r in parts]
+        found = self.jacobian(residuals, None if self.data else [()] * len(parts))
         return found if 0 < found.rows * self.size <= _LARGEST_JACOBIAN else None
 
     @cached_property

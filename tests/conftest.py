@@ -23,6 +23,7 @@ def compile_cost(monkeypatch):
     """Call with -1 to compile everything at once, or with inf to compile nothing."""
 
     def forget():
+        programs.forget_code()
         rows.shared_rows.cache_clear()
         plans.shared_plan.cache_clear()
         fused_step.stepper_switch.cache_clear()

@@ -30,7 +30,7 @@ from symgd.graph.indices import (
 )
 from symgd.graph.nodes import NUMBER, SYMBOL, Index, Node, number, symbol
 
-_COPIED_INPUT, _KEPT_WORKSPACE = 1 << 15, 1 << 23  # elements
+_COPIED_INPUT, _KEPT_WORKSPACE = 1 << 18, 1 << 23  # elements
 
 
 class Data:
@@ -92,14 +92,19 @@ class ArrayProgram:
         small = sum(count(node.free) for node in inputs) + self.size <= 2 * _COPIED_INPUT
         self._reusable = small and self.plan.elements <= _KEPT_WORKSPACE
 
-    def bind(self, vectors: Sequence[Array], out: Array) -> "Workspace":
-        """The work from these vectors to `out`, to be run whenever they have changed."""
-        given: dict[Node, Array] = {}
-        for group, vector in zip(self._groups, vectors, strict=True):
-            given |= dict(zip(group, _blocks(vector, map(axes_of, group)), strict=True))
+    def bind(
+        self, vectors: Sequence[Array], out: Array, paged: Mapping[Node, Array] | None = None
+    ) -> "Workspace":
+        """The work from these vectors to `out`, to be run whenever they have changed.
+
+        A last group may be `paged`: for each input, a stack of values that only BLAS reads.
+        """
+        given = {node: pages[0] for node, pages in (paged or {}).items()}
+        for group, vector in zip(self._groups, vectors, strict=paged is None):
+            given |= dict(zip(group, blocks_of(vector, map(axes_of, group)), strict=True))
         inputs = {n: arranged(block, axes_of(n), sorted(n.free)) for n, block in given.items()}
-        results = zip(self.plan.outputs, self._axes, _blocks(out, self._axes), strict=True)
-        return Workspace(self.plan, self._data, inputs, list(results))
+        results = zip(self.plan.outputs, self._axes, blocks_of(out, self._axes), strict=True)
+        return Workspace(self.plan, self._data, inputs, list(results), paged)
 
     def __call__(self, *vectors: Any) -> Array:
         if not self._reusable:  # then copies would cost more than binding does
@@ -119,7 +124,7 @@ class ArrayProgram:
         return result
 
 
-def _blocks(vector: Array, shapes: Iterable[Axes]) -> list[Array]:
+def blocks_of(vector: Array, shapes: Iterable[Axes]) -> list[Array]:
     blocks, start = [], 0
     for own in shapes:
         blocks.append(vector[start : (start := start + count(own))].reshape(sizes(own)))
@@ -136,7 +141,9 @@ class Workspace:
         data: Data,
         inputs: Mapping[Node, Array],
         results: Sequence[tuple[Node, Axes, Array]] = (),
+        paged: Mapping[Node, Array] | None = None,
     ) -> None:
+        self.page, self._paged = 0, paged or {}
         self._data, self._fixed = data, set(plan.fixed)
         self.values = {**inputs, **{node: data.value(node) for node in plan.fixed}}
         self._calls: list[Callable[[], object]] = []
@@ -275,7 +282,23 @@ class Workspace:
         left, right = matrix(a, rows, inner), matrix(b, inner, columns)
         product, order = np.empty((*left.shape[:-1], right.shape[-1])), [*batch, *rows, *columns]
         self.values[node] = arranged(product.reshape(sizes(order)), order, sorted(order))
-        self._calls.append(partial(np.matmul, left, right, product))
+        lefts, rights = self._pages(a, left), self._pages(b, right)
+        # `matmul` takes more layouts, but keeps Python's lock while it makes a small result.
+        multiply: Any = np.dot if left.flags.forc and right.flags.forc and not batch else np.matmul
+        pages = range(max(len(lefts), len(rights)))
+        calls = [
+            partial(multiply, lefts[k % len(lefts)], rights[k % len(rights)], product)
+            for k in pages
+        ]
+        self._calls.append(calls[0] if len(calls) == 1 else lambda: calls[self.page]())
+
+    def _pages(self, node: Node, view: Array) -> list[Array]:
+        """The same view of each page, if it is one of a paged input."""
+        pages = self._paged.get(node.args[0] if node.op is LOAD else node)
+        if pages is None:
+            return [view]
+        assert np.may_share_memory(view, pages)
+        return list(as_strided(view, (len(pages), *view.shape), (pages.strides[0], *view.strides)))
 
     def _whole(self, node: Node) -> None:
         """A maximum, or a function of a square matrix."""

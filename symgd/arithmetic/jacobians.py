@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from symgd.arithmetic.arrays import ArrayProgram, Data
+from symgd.arithmetic.arrays import Data
 from symgd.arithmetic.floats import Array
 from symgd.arithmetic.plans import require_room
 from symgd.arithmetic.programs import Program
+from symgd.arithmetic.row_blocks import array_program
 from symgd.arithmetic.rows import Rows
 from symgd.graph.derivatives import gradient, pullback
 from symgd.graph.indices import BATCH, Axes, array, axes_of, count, sizes, total
@@ -40,11 +41,12 @@ class Signature:
         if self.data is None:
             run = Program([*self.inputs, *self.parameters, *more], outputs, self.size)
             return lambda x, v=_NOTHING: run([*x.tolist(), *parameters, *v.tolist()])
+        groups = [self.inputs, [*self.parameters, *more]]
         shaped = list(zip(outputs, axes or map(axes_of, outputs), strict=True))
-        on_arrays = ArrayProgram([self.inputs, [*self.parameters], more], shaped, self.data)
-        return lambda x, v=_NOTHING: on_arrays(
-            x, np.concatenate([*map(np.ravel, parameters)]) if parameters else _NOTHING, v
-        )
+        on_arrays = array_program(groups if groups[1] else groups[:1], shaped, self.data)
+        if not parameters:
+            return on_arrays
+        return lambda x, v=_NOTHING: on_arrays(x, np.concatenate([*map(np.ravel, parameters), v]))
 
 
 class Jacobian:

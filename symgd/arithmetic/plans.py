@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from symgd.arithmetic.programs import Program
 from symgd.arithmetic.rows import Rows, shared_rows
 from symgd.graph import ops
-from symgd.graph.contractions import CONTRACT, contracted
+from symgd.graph.contractions import CONTRACT, GROWTH, contracted
 from symgd.graph.indices import (
     INDEX,
     LOAD,
@@ -52,7 +52,8 @@ if TYPE_CHECKING:
 MOST_ELEMENTS = 10**10  # in one pass, which would take a minute
 _CONDITIONS = {LESS, LESS_EQUAL, EQUAL, AND, OR, NOT}
 # These are slow and cannot overflow, so a matrix of them is kept for later passes, up to a size.
-_WORTH_KEEPING, _MOST_KEPT = {ops.TANH, ops.SIGMOID, ops.SOFTPLUS, ops.SIN, ops.COS, ops.ERF}, 2**24
+_WORTH_KEEPING = {GROWTH, ops.SIGMOID, ops.SOFTPLUS, ops.SIN, ops.COS, ops.ERF}
+_MOST_KEPT = 2**24
 
 
 class TooLarge(ValueError):

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symgd.arithmetic.floats import on_scalars
+from symgd.arithmetic.floats import on_scalars, to_float
 from symgd.arithmetic.rescue import Rescue
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape
@@ -23,30 +24,59 @@ COMPILE, COMPILE_STEP = 4e6, 4e4
 LONGEST_NATIVE = 20_000  # steps; LLVM's time grows faster than its input
 
 
+_PAID_FOR: set[int] = set()  # hashes of the steps that have been compiled
+
+
+class Native:
+    """Compiled code with the numbers of one tape."""
+
+    def __init__(self, code: "Compiled", numbers: Sequence[Fraction]) -> None:
+        self.code, self._numbers = code, np.array([*map(to_float, numbers)])
+        self.numbers = self._numbers.ctypes.data
+
+    def __call__(self, *arguments: int) -> int:
+        return self.code(self.numbers, *arguments)
+
+
 class Switch:
-    """Builds native code once the interpreter has cost, or is about to cost, as much as that."""
+    """Builds native code once the interpreter has cost, or is about to cost, as much as that.
 
-    def __init__(self, steps: int, build: Callable[[], "Compiled"]) -> None:
+    If the same steps were compiled `like` some before, with whatever numbers, that is at once.
+    """
+
+    def __init__(self, steps: int, build: Callable[[], Native], like: Tape | None = None) -> None:
         self._left = COMPILE + COMPILE_STEP * steps if steps <= LONGEST_NATIVE else math.inf
-        self._build = build
-        self.compiled: Compiled | None = None
+        self._build, self._like = build, like and hash(tuple(like.steps))
+        self.compiled: Native | None = None
 
-    def native(self, cost: float) -> "Compiled | None":
+    def native(self, cost: float) -> Native | None:
         """The native code to use for work that would cost this much interpreted, if any."""
         self._left -= cost
-        if self._left < 0 and self.compiled is None:
+        if self.compiled is None and (self._left < 0 or self._like in _PAID_FOR):
             from symgd.arithmetic.native.machine import can_compile
 
             with suppress(NotImplementedError):  # an op has no native form
                 self.compiled = self._build() if can_compile() else None
-            self._left = math.inf
+            if self.compiled and self._like:
+                _PAID_FOR.add(self._like)
+            self._left, self._like = math.inf, None
         return self.compiled
 
 
-def compile_rows(tape: Tape, columns: int, fates: Sequence["Fate"], lanes: int) -> "Compiled":
+def forget_code() -> None:
+    """Have everything compiled afresh from here on, as in a new process."""
     from symgd.arithmetic.native import kernels
 
-    return kernels.compile_rows(tape, columns, fates, lanes)
+    _PAID_FOR.clear()
+    kernels.compile_rows.cache_clear()
+    kernels.compile_steps.cache_clear()
+
+
+def compile_rows(tape: Tape, columns: int, fates: Sequence["Fate"], lanes: int) -> Native:
+    from symgd.arithmetic.native import kernels
+
+    form, numbers = tape.form()
+    return Native(kernels.compile_rows(form, columns, tuple(fates), lanes), numbers)
 
 
 class Program:

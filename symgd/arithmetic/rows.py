@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symgd.arithmetic.floats import Array, on_arrays
-from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP, Switch, compile_rows
+from symgd.arithmetic.floats import ARRAYS, Array
+from symgd.arithmetic.programs import NUMPY_ELEMENT, NUMPY_STEP, Native, Switch, compile_rows
 from symgd.arithmetic.rescue import Rescue
 from symgd.arithmetic.threads import cores, in_parallel
 from symgd.graph.nodes import ZERO, Node
-from symgd.graph.tape import Tape
+from symgd.graph.tape import Tape, evaluator
 
 if TYPE_CHECKING:
     from symgd.arithmetic.native.kernels import Fate
-    from symgd.arithmetic.native.machine import Compiled
 
 BLOCK = 1 << 15  # elements. Sums are taken block by block, so threads do not change them.
 LANES, _FEW_SUMS = 16, 8
@@ -56,10 +55,11 @@ class Rows:
         tape = Tape(self._inputs, outputs if watched else [*outputs, ZERO], watched)
         self._witness = tape.outputs[-1]
         self.steps = len(tape.steps) + len(tape.outputs)
-        self.evaluate = on_arrays(tape)
-        self.switch = Switch(self.steps, self._compile)
+        self.stretch = max(256, min(BLOCK // 4, 2**22 // self.steps))  # keeps temporaries in cache
+        self.evaluate = evaluator(tape, ARRAYS)
+        self.switch = Switch(self.steps, self._compile, like=tape if tape.steps else None)
 
-    def _compile(self) -> "Compiled":
+    def _compile(self) -> Native:
         """After the sums that are wanted come two that show a need for rescue."""
         kept = [self.outputs[k] for k in self.kept]
         sums = [*self._sums, ZERO if self.movable is None else sum(kept, ZERO), self._witness]
@@ -73,6 +73,7 @@ class Rows:
     def rescue(self) -> Rescue:
         return Rescue(self._inputs, self.outputs, self.movable or 0)
 
+    @np.errstate(all="ignore")
     def __call__(
         self,
         scalars: Sequence[float],
@@ -83,9 +84,8 @@ class Rows:
     ) -> Array:
         """The sums. Arrays are contiguous, and `targets` take the other outputs in order."""
         one = Pass(self, scalars, columns, targets, (rows,))
-        with np.errstate(all="ignore"):
-            one.run()
-        return one.sums.take(self.places)
+        one.run()
+        return one.sums.take(self.places) if self.places else one.sums[:0]
 
 
 class Pass:
@@ -93,6 +93,7 @@ class Pass:
 
     The rows are the last axis of `shape`, and they are run through for each place in the axes
     before it. All arrays broadcast to that shape, and a scalar's last axis has one element.
+    The caller turns NumPy's warnings off.
     """
 
     def __init__(
@@ -136,23 +137,24 @@ class Pass:
 
     def interpret(self) -> None:
         """The same as `run`, but in NumPy."""
-        self.sums[..., :-2] = self._interpreted(0, self.shape[-1])
+        sums = self._interpreted(0, self.shape[-1])
+        if self.kernel.summed:
+            self.sums[..., :-2] = sums
 
     def _interpreted(self, first: int, end: int) -> Any:
         kernel, outer = self.kernel, self.shape[:-1]
         sums: Any = 0.0
-        # Short stretches keep the temporaries in cache.
-        length = max(64, max(256, min(BLOCK // 4, 2**22 // kernel.steps)) // self._repeats)
+        length = max(64, kernel.stretch // self._repeats)
         for start in range(first, end, length):
             part = ..., slice(start, stop := min(end, start + length))
             inputs = [*self._scalars, *[column[part] for column in self._columns]]
             table = np.empty((len(kernel.outputs) + 1, *outer, stop - start))
             for k, result in enumerate(kernel.evaluate(inputs)):
                 table[k] = result
-            if kernel.movable is not None and not math.isfinite(table.sum()):
+            if kernel.movable is not None and not math.isfinite(np.add.reduce(table, None)):
                 self._rescue(inputs, table)
             if kernel.summed:
-                sums = sums + table.sum(axis=-1)[kernel.summed]
+                sums = sums + np.add.reduce(table, -1)[kernel.summed]
             for k, target in zip(kernel.kept, self._targets, strict=True):
                 if kernel.fates[k] == "store":
                     target[part] = table[k]
@@ -174,7 +176,7 @@ class _NativePass:
 
     def __init__(
         self,
-        code: "Compiled",
+        code: Native,
         of: Pass,
         scalars: Sequence[Any],
         columns: Sequence[Array],
@@ -191,7 +193,14 @@ class _NativePass:
         for array in arrays[len(scalars) :]:
             assert array.dtype == np.float64 and array.shape[-1] >= rows
             assert rows == 1 or array.strides[-1] == array.itemsize
-        head = [code.address, repeats, len(scalars), len(arrays), of.sums.shape[-1]]
+        head = [
+            code.code.address,
+            code.numbers,
+            repeats,
+            len(scalars),
+            len(arrays),
+            of.sums.shape[-1],
+        ]
         self._table = np.concatenate([head, _addresses(arrays, outer).ravel()])
         self.length = max(16 * LANES, BLOCK // repeats // LANES * LANES)
         starts = range(0, rows, self.length)

@@ -103,10 +103,11 @@ class ShortSquares(SquareSum):
     _latest: tuple[Key, Array] = ((), np.empty(0))
 
     def _table(self, x: Array) -> Array:
-        key, table = self._latest
-        if key != self.key(x):
-            (table,) = self.blocks(x)
-            self._latest = self.key(x), table
+        (known, table), key = self._latest, self.key(x)
+        if known != key:
+            table = np.empty((self.size + 1, self.rows))
+            self._stored(key, self.columns, list(table), rows=self.rows)
+            self._latest = key, table
         return table
 
     def linearize(self, x: Array) -> tuple[Array, Array]:

@@ -1,9 +1,11 @@
 """Threads, for native code, which runs without Python's lock."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 
 def cores() -> int:
@@ -28,6 +30,24 @@ def in_parallel(work: Callable[[int], object], count: int, threads: int) -> None
             pass
         for other in others:
             other.cancel() or other.result()
+
+
+def in_parallel_with_blas(work: Callable[[int], object], count: int) -> None:
+    """The same on every core, for work that calls BLAS, whose own threads would be in the way.
+
+    Those belong to the process, so only its main thread may stand them down.
+    """
+    if cores() == 1 or threading.current_thread() is not threading.main_thread():
+        return in_parallel(work, count, 1)
+    with _blas().limit(limits=1):
+        return in_parallel(work, count, cores())
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def pool() -> ThreadPoolExecutor:

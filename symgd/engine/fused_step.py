@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from symgd.arithmetic.floats import on_arrays
-from symgd.arithmetic.programs import Switch
+from symgd.arithmetic.programs import Native, Switch
 from symgd.engine.trace import G, T, Trace, X, previous
+from symgd.graph.indices import array, total
 from symgd.graph.nodes import (
     AND,
     DIV,
@@ -29,9 +30,6 @@ from symgd.graph.nodes import (
 from symgd.graph.ops import ABS, MAX, MIN
 from symgd.graph.structure import dependents, overflow_witness
 from symgd.graph.tape import Tape
-
-if TYPE_CHECKING:
-    from symgd.arithmetic.native.machine import Compiled
 
 LOW, HIGH, UNIT = symbol("#low"), symbol("#high"), symbol("#unit")
 THRESHOLD, PATIENCE, CALM = symbol("#threshold"), symbol("#patience"), symbol("#calm")
@@ -119,12 +117,13 @@ def _prepare(
     )
 
 
-def numbered(node: Node, k: int) -> Node:
-    return symbol(f"#{node.data}:{k}")
+def numbered(node: Node, k: int, like: Node = ZERO) -> Node:
+    """A symbol of its own for input k, and an array if that input is `like` one."""
+    return array(f"#{node.data}:{k}", like.free)
 
 
 class Fused:
-    """The state is `carried`, then `fixed`. It starts with the point.
+    """The state is `carried`, then `fixed`. It starts with the point, whose inputs may be arrays.
 
     `value_and_gradient` gives their graphs at a point. With `testing`, the step also keeps
     the best point, and counts in CALM the steps in a row that were tiny.
@@ -138,7 +137,10 @@ class Fused:
         testing: bool,
     ) -> None:
         each = [
-            {node: numbered(node, k) for node in (LOW, HIGH, UNIT, *(v.symbol for v in update.own))}
+            {
+                node: numbered(node, k, x)
+                for node in (LOW, HIGH, UNIT, *(v.symbol for v in update.own))
+            }
             | {X: x}
             for k, x in enumerate(inputs)
         ]
@@ -163,10 +165,11 @@ class Fused:
         self.stop = ONE < ZERO
         if testing:
             better = self.value <= LOWEST
-            calm = WHERE(reduce(AND, tiny), CALM + 1, ZERO)
+            still = (total(WHERE(t, ZERO, ONE), t.free) <= 0 if t.free else t for t in tiny)
+            calm = WHERE(reduce(AND, still), CALM + 1, ZERO)
             self.stop = calm > PATIENCE
             self.carried += [
-                Carried(best := numbered(LOWEST, k), x, WHERE(better, probe, best))
+                Carried(best := numbered(LOWEST, k, x), x, WHERE(better, probe, best))
                 for k, (x, probe) in enumerate(zip(inputs, self.probe, strict=True))
             ]
             self.carried += [
@@ -205,8 +208,8 @@ class Fused:
         following = [value.following for value in self.carried]
         inputs = [*self.symbols, *extra]
         witness = overflow_witness(walk([self.value, *self.gradient]))
-        total = sum(following[: self.size], self.value)
-        broken = ~(ABS(total) <= _LARGEST) | (witness > _LARGEST)
+        added = sum(following[: self.size], self.value)
+        broken = ~(ABS(added) <= _LARGEST) | (witness > _LARGEST)
         return Tape(inputs, [*following, self.stop | broken])
 
 
@@ -222,9 +225,10 @@ def stepper_switch(
     """Kept for a while, so that new settings or a new start need no new code."""
     step, rows = Tape(inputs, outputs), batch and Tape(*batch)
 
-    def build() -> "Compiled":
+    def build() -> Native:
         from symgd.arithmetic.native.kernels import compile_steps
 
-        return compile_steps(step, widths, recorded, rows, batch_lanes)
+        (form, numbers), (of_rows, first) = step.form(), rows.form() if rows else (None, [])
+        return Native(compile_steps(form, widths, recorded, of_rows, batch_lanes), first + numbers)
 
-    return Switch(len(step.steps) + (len(rows.steps) if rows else 0), build)
+    return Switch(len(step.steps) + (len(rows.steps) if rows else 0), build, like=step)

@@ -19,7 +19,7 @@ from symgd.engine.fused_step import (
     prepare,
     stepper_switch,
 )
-from symgd.engine.steppers import flat_gradient
+from symgd.engine.steppers import gradient_at
 from symgd.engine.trace import Rule, trace
 from symgd.formula import Formula
 from symgd.function import Function
@@ -68,7 +68,7 @@ class Lanes:
     @cached_property
     def _fused(self) -> Fused:
         update = prepare(trace(self.rule), bool(np.isfinite(self.box).any()))
-        gradient, testing = flat_gradient(self._objective), self.threshold is not None
+        gradient, testing = gradient_at(self._objective), self.threshold is not None
         fused = Fused(update, self.formula.inputs, gradient, testing)
         fused.carried.append(Carried(_TAKEN, ZERO, _TAKEN + 1))
         return fused

@@ -1,44 +1,41 @@
-"""Three ways to take the steps of a rule: on a few variables, on batches, on many variables."""
+"""The loop that takes the steps of a rule, and what it does for batches and for many variables."""
 
 import ctypes
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from symgd.arithmetic.floats import Array, on_arrays, on_scalars
+from symgd.arithmetic.floats import Array, on_scalars
 from symgd.arithmetic.programs import (
     NUMPY_STEP,
     PYTHON_STEP,
+    Native,
     Program,
     Switch,
 )
-from symgd.arithmetic.rows import addresses, shared_rows
+from symgd.arithmetic.rows import Pass, addresses, shared_rows
 from symgd.engine.batches import Batches, Dealer
 from symgd.engine.fused_step import (
     CALM,
-    HIGH,
-    LOW,
     PATIENCE,
     THRESHOLD,
-    UNIT,
     Fused,
     Update,
     prepare,
     stepper_switch,
 )
-from symgd.engine.trace import G, Rule, X, trace
+from symgd.engine.trace import Rule, trace
 from symgd.function import Function
 from symgd.graph.derivatives import partials
-from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol
+from symgd.graph.indices import TOTAL, array, axes, total
+from symgd.graph.nodes import ONE, WHERE, ZERO, Node, substitute, symbol, walk
+from symgd.graph.structure import symbols
 from symgd.graph.tape import Tape
 from symgd.problem import Problem
-
-if TYPE_CHECKING:
-    from symgd.arithmetic.native.machine import Compiled
 
 FUSED = 64  # variables; past this, the rule runs over arrays
 _FUSED_OPERATIONS = 800  # in sums, which are written out for it
@@ -46,8 +43,8 @@ _CHUNK_WORK = 2e7  # operations between returns to Python, for Ctrl-C and progre
 _REAL = symbol("#real")  # 1 on a row of the table, 0 on padding
 
 
-def flat_gradient(objective: Function) -> Any:
-    """For `Fused`: the value and the gradient of a graph with no loops."""
+def gradient_at(objective: Function) -> Any:
+    """For `Fused`: the value and the gradient of a graph with no indices."""
     nodes = [objective.root, *objective.gradient_nodes]
 
     def at(point: list[Node]) -> list[Node]:
@@ -57,17 +54,22 @@ def flat_gradient(objective: Function) -> Any:
     return at
 
 
-class FusedStepper:
+class Stepper:
     """`advance` takes steps until one is tiny, or `broken`: not finite even after rescue."""
 
     def __init__(
         self, problem: Problem, update: Update, settings: Sequence[float], x: Array, testing: bool
     ) -> None:
         self.problem, self.broken = problem, False
-        self.fused = fused = self._fuse(update, testing)
-        lowest = problem.objective.value(x) if testing else math.inf
+        self.fused = self._fuse(update, testing)
+        self._start(x, settings, problem.objective.value(x) if testing else math.inf)
+
+    def _start(self, x: Array, settings: Sequence[float], lowest: float) -> None:
+        fused, problem = self.fused, self.problem
         box = problem.low.tolist(), problem.high.tolist(), problem.unit.tolist()
-        self.state = list(map(float, fused.first_state(x.tolist(), settings, *box, lowest)))
+        self.state: list[Any] = list(
+            map(float, fused.first_state(x.tolist(), settings, *box, lowest))
+        )
         self._tape = fused.halting_tape(self._extra)
         self._step = on_scalars(self._tape)
         self._cost: float = PYTHON_STEP * (len(self._tape.steps) + 20)
@@ -76,7 +78,7 @@ class FusedStepper:
 
     def _fuse(self, update: Update, testing: bool) -> Fused:
         return Fused(
-            update, self.problem.objective.inputs, flat_gradient(self.problem.objective), testing
+            update, self.problem.objective.inputs, gradient_at(self.problem.objective), testing
         )
 
     def watch(self, threshold: float, patience: int) -> None:
@@ -98,8 +100,11 @@ class FusedStepper:
         """Some of the `expected` iterates, and whether the run halted."""
         return self._advance(expected, expected)
 
+    def _affordable(self, count: int) -> int:
+        return min(count, 1 << 16, 1 + int(_CHUNK_WORK * PYTHON_STEP / self._cost))
+
     def _advance(self, count: int, expected: int) -> tuple[Array, bool]:
-        count = min(count, 1 << 16, 1 + int(_CHUNK_WORK * PYTHON_STEP / self._cost))
+        count = self._affordable(count)
         worthwhile = self._cost * expected > 1e6 or "_switch" in vars(self)
         native = self._switch.native(self._cost * max(count, expected)) if worthwhile else None
         iterates = self._run(native, count) if native else self._interpret(count)
@@ -109,7 +114,7 @@ class FusedStepper:
             return iterates, True
         return np.concatenate([iterates, [self.state[: self.fused.size]]]), False
 
-    def _run(self, native: "Compiled", count: int) -> Array:
+    def _run(self, native: Native, count: int) -> Array:
         state, iterates = np.array(self.state), np.empty((count, self.fused.size))
         done = native(state.ctypes.data, count, iterates.ctypes.data, *self._batch_arguments())
         self.state = state.tolist()
@@ -161,7 +166,7 @@ class FusedStepper:
         pass
 
 
-class BatchStepper(FusedStepper):
+class BatchStepper(Stepper):
     """Each step sees the loss over its own batch. A short last batch is kept."""
 
     def __init__(
@@ -225,71 +230,92 @@ class BatchStepper(FusedStepper):
         self._row += steps * self.batches.size
 
 
-class WideStepper:
-    """The gradient comes from the objective, and the rule runs over the variables as rows."""
+class ArrayStepper(Stepper):
+    """The point is one array, which one pass updates in place. The objective gives the gradient."""
 
-    def __init__(
-        self, problem: Problem, update: Update, settings: Sequence[float], x: Array, testing: bool
-    ) -> None:
-        self.problem, self.update, self.x, self.best, self.broken = problem, update, x, x, False
-        self._settings, self._lowest = list(settings), math.inf
-        self._threshold, self._patience, self._calm = -1.0, 0, 0
-        starts = Tape(
-            [X, *update.settings], [value.start for value in (*update.shared, *update.own[1:])]
-        )
-        first = on_arrays(starts)([x, *settings])
-        self._shared = [float(value) for value in first[: len(update.shared)]]
-        self._own = [np.full(len(x), value, float) for value in first[len(update.shared) :]]
-        self._box = [problem.low, problem.high] * problem.bounded + [problem.unit] * testing
+    def _fuse(self, update: Update, testing: bool) -> Fused:
+        whole = axes((self.problem.objective.size,))
+        self._extra = [symbol("#value"), array("#gradient", whole)]
+        return Fused(update, [array("#x", whole)], lambda _: [*self._extra], testing)
 
-        scalars = (*(value.symbol for value in update.shared), *update.settings, THRESHOLD)
-        columns = (
-            *(value.symbol for value in update.own),
-            *[LOW, HIGH] * problem.bounded,
-            *[UNIT] * testing,
+    def _start(self, x: Array, settings: Sequence[float], lowest: float) -> None:
+        fused, problem = self.fused, self.problem
+        first = fused.first_state(
+            [x], settings, [problem.low], [problem.high], [problem.unit], lowest
         )
-        following = tuple(value.following for value in update.own)
-        sums = (following[0], WHERE(update.tiny, ZERO, ONE) if testing else ZERO)
-        self._probe = shared_rows(scalars, columns, (update.probe,), ("store",))
-        self._move = shared_rows(
-            scalars, (*columns, G), sums + following, ("sum",) * 2 + ("store",) * len(following)
-        )
-        self._tick = Program(scalars, [value.following for value in update.shared])
+        following = {value.symbol: value.following for value in fused.carried}
+        known = dict(zip(fused.symbols, first, strict=True))
+        arrays = {
+            n: np.full(len(x), v, float) if n in following else v
+            for n, v in known.items()
+            if n.free
+        }
+        self.state = [arrays[node] if node.free else float(value) for node, value in known.items()]
+        self._numbers = [k for k, node in enumerate(fused.symbols) if not node.free]
+        self._scalars = np.zeros(len(self._numbers) + 1)
+        self._probe = self.state[0] if fused.probe[0] is fused.symbols[0] else np.empty(len(x))
+        self._gradient, arrays[self._extra[1]] = problem.objective.in_place(self._probe)
 
-    def watch(self, threshold: float, patience: int) -> None:
-        self._threshold, self._patience, self._calm = threshold, patience, 0
+        scalars = [*(fused.symbols[k] for k in self._numbers), self._extra[0]]
+        moved = [node for node in following if node.free]
+        ticking = [following[node] for node in following if not node.free]
+        halts = [total(following[moved[0]], moved[0].free), WHERE(fused.stop, ONE, ZERO)]
+        sums = [node for node in walk([*halts, *ticking]) if node.op is TOTAL]
+        self._tick = on_scalars(Tape([*scalars, *sums], [*halts, *ticking]))
+
+        def one_pass(
+            sums: Sequence[Node], stored: Sequence[Node], targets: Sequence[Array]
+        ) -> Pass:
+            outputs = (*(node.args[0] for node in sums), *stored)
+            read = tuple(node for node in symbols(outputs) if node.free)
+            fates = ("sum",) * len(sums) + ("store",) * len(stored)
+            kernel = shared_rows(tuple(scalars), read, outputs, fates)
+            views = [self._scalars[k, ...] for k in range(len(scalars))]
+            return Pass(kernel, views, [arrays[node] for node in read], targets, (len(x),))
+
+        self._move = one_pass(
+            sums, [*map(following.__getitem__, moved)], [arrays[n] for n in moved]
+        )
+        self._look = (
+            None if self._probe is self.state[0] else one_pass([], fused.probe, [self._probe])
+        )
+        self._cost = PYTHON_STEP * (1000 + 100 * len(x) + problem.objective.operations / 20)
+
+    @property
+    def best(self) -> Array:
+        return self.state[self.fused.own_count].copy()  # type: ignore[no-any-return]
 
     def advance(self, expected: int) -> tuple[Array, bool]:
-        n, scalars = len(self.x), [*self._shared, *self._settings, self._threshold]
-        columns, probe = [self.x, *self._own, *self._box], self.x
-        if self.update.probe is not X:
-            self._probe(scalars, columns, [probe := np.empty(n)], rows=n)
-        value, gradient = self.problem.objective.value_and_gradient(probe)
-        if value <= self._lowest:
-            self.best, self._lowest = probe, value
-        x = np.empty(n)
-        total, moving = self._move(scalars, [*columns, gradient], [x, *self._own], rows=n)
-        self.broken = not math.isfinite(total + value)
-        if self.broken:
-            return np.empty((0, n)), True
-        self.x, self._shared = x, self._tick(scalars)
-        self._calm = 0 if moving or self._threshold < 0 else self._calm + 1
-        return x[None], self._calm > self._patience
+        """The step on which it halts is taken, unless it is broken."""
+        state, scalars, numbers = self.state, self._scalars, self._numbers
+        iterates = np.empty((self._affordable(expected), len(state[0])))
+        scalars[:-1] = [state[k] for k in numbers]
+        for done in range(len(iterates)):
+            if self._look:
+                self._look.run()
+            scalars[-1] = value = self._gradient()
+            self._move.run()
+            sums = self._move.sums.tolist()
+            added, stop, *following = self._tick([*scalars.tolist(), *sums[:-2]])
+            scalars[: len(following)] = following
+            iterates[done], self.broken = state[0], not math.isfinite(added + value)
+            if stop or self.broken:
+                iterates = iterates[: done + (not self.broken)]
+                break
+        for k, number in zip(numbers, scalars.tolist(), strict=False):
+            state[k] = number
+        return iterates, bool(stop or self.broken)
 
 
 def stepper_for(
     problem: Problem, rule: Rule, x: Array, testing: bool, batches: Batches | None
-) -> FusedStepper | WideStepper:
+) -> Stepper:
     """The stepper that suits a problem. With `testing`, it halts where steps grow tiny."""
     traced, objective = trace(rule), problem.objective
-    update, settings = prepare(traced, problem.bounded), list(traced.settings.values())
+    given = prepare(traced, problem.bounded), list(traced.settings.values()), x, testing
     if batches:
-        return BatchStepper(problem, update, settings, x, testing, batches)
-    if (
-        objective.size <= FUSED
-        and objective.operations <= _FUSED_OPERATIONS
-        and objective.written_out
-    ):
-        written = replace(problem, objective=objective.written_out)
-        return FusedStepper(written, update, settings, x, testing)
-    return WideStepper(problem, update, settings, x, testing)
+        return BatchStepper(problem, *given, batches)
+    short = objective.size <= FUSED and objective.operations <= _FUSED_OPERATIONS
+    if short and objective.written_out:
+        return Stepper(replace(problem, objective=objective.written_out), *given)
+    return ArrayStepper(problem, *given)

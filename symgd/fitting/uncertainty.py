@@ -193,7 +193,7 @@ def _scatter(
     if dof < _FEWEST_FOR_QUANTILES:
         return math.nan, "none, as there are too few rows to show the scatter"
     # The fit passes through one row for each parameter, and those say nothing of the scatter.
-    others = np.argsort(np.abs(residuals))[-dof:]
+    others = np.sort(np.argsort(np.abs(residuals))[-dof:])
     # Rounded data tie, and have no density until each is spread over its step again.
     spread = residuals[others] + steps[others] * (np.arange(dof) * _GOLDEN % 1 - 0.5)
     width = min(0.4, dof ** (-1 / 3))

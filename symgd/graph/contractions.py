@@ -13,19 +13,24 @@ from symgd.graph.nodes import (
     MUL,
     NEG,
     ONE,
+    POW,
     SUB,
+    TWO,
     WHERE,
     ZERO,
     Indices,
     Node,
+    Op,
     define,
     rebuild,
     rewrite,
 )
-from symgd.graph.ops import EXP
+from symgd.graph.ops import ABS, EXP, EXPM1, SECH, TANH
 
 # (left, right, index, ...): the sum of their products, which is left to BLAS
 CONTRACT = define("contract", free=lambda a, b, *over: (a.free | b.free) - union(over))
+# Capped where tanh and its derivative are constant to within 1e-300.
+GROWTH = Op("growth", (None,), lambda x: EXPM1(WHERE(x > 700, 700, x)))
 _MOST_SPLITS = 6  # levels of a sum of terms
 
 
@@ -35,11 +40,23 @@ def contracted(roots: Sequence[Node]) -> list[Node]:
 
 
 def _build(node: Node, args: tuple[Node, ...]) -> Node:
+    if len(node.free) > 1 and node.op is TANH:
+        growth, share = _growth(args[0])
+        return MUL(WHERE(args[0] < 0, -growth, growth), share)
+    if len(node.free) > 1 and node.op is POW and args[0].op is SECH and args[1] is TWO:
+        growth, share = _growth(*args[0].args)
+        return MUL(MUL(4 * (growth + 1), share), share)
     if node.op is LOGSUMEXP:
         top = LARGEST(*args)
         return top + LOG(total(EXP(args[0] - top), reduced(node)))
     found = _as_products(args[0], reduced(node), _MOST_SPLITS) if node.op is TOTAL else None
     return rebuild(node, args) if found is None else found
+
+
+def _growth(x: Node) -> tuple[Node, Node]:
+    """One exponential that gives both tanh and its derivative, with no cancellation in either."""
+    growth = GROWTH(2 * ABS(x))
+    return growth, POW(growth + 2, MINUS_ONE)
 
 
 def _as_products(body: Node, over: Indices, splits: int) -> Node | None:

@@ -1,7 +1,8 @@
 """Derivatives of a graph, as more graph."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import partial
+from operator import attrgetter
 
 from symgd.graph import indices, ops
 from symgd.graph.indices import DET, INV, LOAD, LOGDET, SCATTER, TOTAL, count, space, total
@@ -50,7 +51,8 @@ def pullback(
     leaves = set(inputs)
     order = walk([root for root, _ in seeds], leaves)
     active = dependents(order, leaves)
-    risky = cache(lambda: dependents(order, [n for n in order if n.args and n.op not in _TAME]))
+    indexed = any(map(attrgetter("free"), order))
+    risky = dependents(order, [n for n in order if n.args and n.op not in _TAME]) if indexed else ()
 
     shares: dict[Node, Shares] = {}
     for root, seed in seeds:
@@ -60,13 +62,13 @@ def pullback(
         if wider and node in wider:
             for over, some in wider.pop(node).items():
                 carry = partial(total, over=over)
-                _add(shares.setdefault(node, {}), *_carried(some, carry, node in risky()))
+                _add(shares.setdefault(node, {}), *_carried(some, carry, node in risky))
         if node not in shares or node in leaves or node not in active:
             continue
         own, op = shares.pop(node), node.op
         if op.adjoint:
             first, carry = node.args[0], partial(op.adjoint, node)
-            carried = _carried(own, carry, op in (LOAD, SCATTER) and first in risky(), op is LOAD)
+            carried = _carried(own, carry, op in (LOAD, SCATTER) and first in risky, op is LOAD)
             _add(shares.setdefault(first, {}), *carried)
             continue
         guard, adjoint = own.popitem() if len(own) == 1 else _merge(own)

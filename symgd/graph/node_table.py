@@ -53,4 +53,6 @@ def without_collection(build: Callable[P, T]) -> Callable[P, T]:
 
 
 def _runs_alone() -> bool:
+    if threading.active_count() == 1:
+        return True
     return sum(not thread.name.startswith(OWN_THREADS) for thread in threading.enumerate()) <= 1

@@ -9,9 +9,24 @@ from typing import Any, Generic, TypeVar
 
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import NUMBER, SYMBOL, Node, Op, symbol, walk
+from symgd.graph.ops import POWERS
 from symgd.graph.structure import overflow_witness
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Form:
+    """A tape apart from its names and most of its numbers, which are None. It is one program."""
+
+    inputs: int
+    numbers: tuple[Fraction | None, ...]
+    steps: tuple[tuple[Op, tuple[int, ...]], ...]
+    results: tuple[int, ...]
+
+    @property
+    def ops(self) -> set[Op]:
+        return {op for op, _ in self.steps}
 
 
 class Tape:
@@ -41,17 +56,26 @@ class Tape:
             missing = next(node.data for node in self.nodes if node.op is SYMBOL)
             raise ValueError(f"no value was given for {missing}")
 
+    def form(self) -> tuple[Form, list[Fraction]]:
+        """Its form, and the numbers left out of that: all but exponents and the plainest."""
+        exponents = {slots[1] - len(self.inputs) for op, slots in self.steps if op in POWERS}
+        kept = [
+            n if k in exponents or n in (0, 1, -1) else None for k, n in enumerate(self.numbers)
+        ]
+        form = Form(len(self.inputs), tuple(kept), tuple(self.steps), tuple(self.results))
+        return form, [n for n, own in zip(self.numbers, kept, strict=True) if own is None]
+
 
 @dataclass(frozen=True)
 class Arithmetic(Generic[T]):
     """A kind of number. `function` gives None for an op that is to follow its definition."""
 
-    number: Callable[[Fraction], T]
+    number: Callable[[Any], T]  # of a Fraction, or of None for one that a Form leaves out
     function: Callable[[Op], Callable[..., T] | None]
 
 
 @without_collection
-def evaluator(tape: Tape, arithmetic: Arithmetic[T]) -> Callable[[Sequence[T]], list[T]]:
+def evaluator(tape: Tape | Form, arithmetic: Arithmetic[T]) -> Callable[[Sequence[T]], list[T]]:
     """The function from the values of a tape's inputs to those of its outputs."""
     numbers = [arithmetic.number(value) for value in tape.numbers]
     functions = {op: implementation(op, arithmetic) for op in tape.ops}

@@ -23,14 +23,21 @@ _WEIGHT = symbol("#penalty")
 
 
 class Constraints:
-    """The constraints of a problem. `evaluate` gives their excesses, and gradients as rows."""
+    """The constraints of a problem, with a row for each element of one that is an array."""
 
     def __init__(self, problem: Problem, relations: Sequence[Constraint]) -> None:
         self.problem, self.relations = problem, relations
         self.axes = [axes(c.shape) for c in relations]
         self.starts = np.cumsum([0, *map(count, self.axes)])  # of the rows of each
         self.equal = np.repeat([c.equality for c in relations], np.diff(self.starts))
-        self.evaluate = problem.objective.jacobian([c.excess for c in relations], self.axes).dense
+        self._jacobian = problem.objective.jacobian([c.excess for c in relations], self.axes)
+        self._latest: tuple[bytes, Any] = b"", None
+
+    def evaluate(self, x: Array) -> tuple[Array, Array]:
+        """The excesses, and their gradients as rows. Most questions are about the same point."""
+        if self._latest[0] != (key := x.tobytes()):
+            self._latest = key, self._jacobian.dense(x)
+        return self._latest[1]  # type: ignore[no-any-return]
 
     def each(self, values: Any) -> list[Any]:
         """Values for the rows, by constraint and in its shape."""

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from symgd.arithmetic.floats import on_arrays, on_scalars
-from symgd.arithmetic.native.kernels import compile_rows
 from symgd.arithmetic.native.machine import can_compile
 from symgd.arithmetic.precise import precisely
+from symgd.arithmetic.programs import compile_rows
 from symgd.arithmetic.rows import LANES, addresses
 from symgd.graph import ops
 from symgd.graph.nodes import OPS, symbol

@@ -69,7 +69,14 @@ def test_compiling_many_formulas_does_not_leak(monkeypatch):
 
     def after(numbers):
         for k in numbers:
-            minimize(f"(x - {k}.5)^2 + sin(y/{k + 1})", 0, "gd", lr=0.1, steps=9000, history=False)
+            minimize(
+                f"(x - {k}.5)^2 + sin(y/{k + 1}) + exp(x/{k})^0.{k}1",
+                0,
+                "gd",
+                lr=0.1,
+                steps=9000,
+                history=False,
+            )
         gc.collect()
         kept = sum(type(thing) in (Node, Compiled) for thing in gc.get_objects())
         pages = int(Path("/proc/self/statm").read_text().split()[1])

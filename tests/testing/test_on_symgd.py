@@ -16,8 +16,8 @@ import sympy
 
 from symgd import Formula, check_gradient
 from symgd.arithmetic.floats import EPSILON, on_arrays
-from symgd.arithmetic.native.kernels import compile_rows
 from symgd.arithmetic.precise import context, precisely
+from symgd.arithmetic.programs import compile_rows
 from symgd.arithmetic.rows import LANES, addresses
 from symgd.arithmetic.symbolic import to_sympy
 from symgd.graph import nodes, notation, ops

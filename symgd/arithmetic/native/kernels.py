@@ -1,8 +1,11 @@
-"""The two shapes of native loop: over rows, and over steps."""
+"""The two shapes of native loop: over rows, and over steps.
+
+Each takes first the numbers that its forms leave out, so that new values need no new code.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from symgd.arithmetic.native.machine import Compiled
@@ -15,30 +18,31 @@ from symgd.arithmetic.native.writer import (
     splat_constant,
     suffix,
 )
-from symgd.graph.tape import Tape
+from symgd.graph.tape import Form
 
 # What becomes of an output: it is summed over the rows, stored in an array, or added to one.
 Fate = Literal["sum", "store", "add"]
 _LINES = "\n".join
 
 
-def compile_rows(tape: Tape, columns: int, fates: Sequence[Fate], lanes: int) -> Compiled:
-    """`(scalars*, arrays**, sums*, start, stop)`. The last `columns` inputs vary by row.
+@lru_cache(maxsize=128)
+def compile_rows(tape: Form, columns: int, fates: Sequence[Fate], lanes: int) -> Compiled:
+    """`(numbers*, scalars*, arrays**, sums*, start, stop)`. The last `columns` inputs vary by row.
 
     `arrays` points to those columns, then to the outputs that are not summed.
     """
     module = Module()
-    return module.compile(_rows(module, "entry", tape, columns, fates, lanes), "pppii")
+    return module.compile(_rows(module, "entry", tape, columns, fates, lanes), "ppppii")
 
 
 @cache
 def repeater() -> Compiled:
     """`(table*, sums*, start, stop)` -> whether a sum is not finite. It repeats a loop over rows.
 
-    The table holds the loop's address, and the numbers of repeats, scalars, arrays and sums. Then,
-    for each repeat, come the addresses of its scalars and its other arrays.
+    The table holds the addresses of the loop and its numbers, and the counts of repeats, scalars,
+    arrays and sums. Then, for each repeat, come the addresses of its scalars and other arrays.
     """
-    names = ["code", "repeats", "scalars", "arrays", "count"]
+    names = ["code", "numbers", "repeats", "scalars", "arrays", "count"]
     head = (
         f"%at{k} = getelementptr i64, ptr %table, i64 {k}\n%{name} = load i64, ptr %at{k}"
         for k, name in enumerate(names)
@@ -49,6 +53,7 @@ define i64 @entry(ptr %table, ptr %sums, i64 %start, i64 %stop) nounwind {{
 before:
 {_LINES(head)}
 %rows = inttoptr i64 %code to ptr
+%constants = inttoptr i64 %numbers to ptr
 %values = alloca double, i64 %scalars
 %first = getelementptr i64, ptr %table, i64 {len(names)}
 %all = mul i64 %repeats, %count
@@ -73,7 +78,7 @@ br label %gather
 run:
 %offset = mul i64 %done, %count
 %out = getelementptr double, ptr %sums, i64 %offset
-call i64 %rows(ptr %values, ptr %entry, ptr %out, i64 %start, i64 %stop)
+call i64 %rows(ptr %constants, ptr %values, ptr %entry, ptr %out, i64 %start, i64 %stop)
 %next = add i64 %done, 1
 %more = icmp slt i64 %next, %repeats
 br i1 %more, label %repeat, label %check
@@ -97,10 +102,10 @@ ret i64 %answer
 
 
 def _rows(
-    module: Module, name: str, tape: Tape, columns: int, fates: Sequence[Fate], lanes: int
+    module: Module, name: str, tape: Form, columns: int, fates: Sequence[Fate], lanes: int
 ) -> str:
     code = Writer(module)
-    scalars = [code.load("%scalars", k) for k in range(len(tape.inputs) - columns)]
+    scalars = [code.load("%scalars", k) for k in range(tape.inputs - columns)]
     array_count = columns + sum(fate != "sum" for fate in fates)
     arrays = iter([code.load("%arrays", k, element="ptr").text for k in range(array_count)])
     memory = _MaskedMemory(code, lanes)
@@ -126,7 +131,8 @@ def _rows(
         scalar = total if lanes == 1 else code.call(reduce, Value(""), [constant(0), total])
         code.store(scalar, "%sums", k)
     return f"""
-define i64 @{name}(ptr %scalars, ptr %arrays, ptr %sums, i64 %start, i64 %stop) nounwind {{
+define i64 @{name}(ptr %numbers, ptr %scalars, ptr %arrays, ptr %sums,
+    i64 %start, i64 %stop) nounwind {{
 before:
 {_LINES(code.before)}
 br label %loop
@@ -178,22 +184,23 @@ def _phi(value: Value, first: Value, following: Value) -> str:
     return f"{value.text} = phi {value.type} [{first.text}, %before], [{following.text}, %again]"
 
 
+@lru_cache(maxsize=64)
 def compile_steps(
-    step: Tape,
+    step: Form,
     widths: Sequence[int],
     recorded: int = 0,
-    batch: Tape | None = None,
+    batch: Form | None = None,
     batch_lanes: int = 1,
 ) -> Compiled:
-    """`(state*, count, trace*, columns**, first row, batch size, rows)` -> the steps taken.
+    """`(numbers*, state*, count, trace*, columns**, first row, batch size, rows)` -> steps taken.
 
     `step` maps the state to the next values of its leading entries, then a condition to halt on.
     A lane that halts keeps its state, and the loop ends when all have. `widths` gives the lanes of
     each entry; all are laid out at the largest width. After each step, the first `recorded` entries
     go to `trace`. With a `batch` tape, which reads the state and a row, the inputs of `step` go on
-    with that tape's sums over the next batch, and the number of its rows.
+    with that tape's sums over the next batch, and the number of its rows; its numbers come first.
     """
-    module, lanes, carried = Module(), max(widths), len(step.outputs) - 1
+    module, lanes, carried = Module(), max(widths), len(step.results) - 1
     code = Writer(module)
     first = [code.load("%state", k * lanes, width) for k, width in enumerate(widths)]
     state = [
@@ -201,8 +208,8 @@ def compile_steps(
     ]
     inputs, rows_function = state + first[carried:], ""
     if batch:
-        fates: list[Fate] = ["sum"] * len(batch.outputs)
-        columns = len(batch.inputs) - len(widths)
+        fates: list[Fate] = ["sum"] * len(batch.results)
+        columns = batch.inputs - len(widths)
         rows_function = _rows(module, "batch", batch, columns, fates, batch_lanes)
         inputs += _batch_sums(code, state, len(fates))
 
@@ -226,7 +233,7 @@ def compile_steps(
         code.store(value, "%state", k * lanes)
     return module.compile(
         f"""{rows_function}
-define i64 @entry(ptr %state, i64 %count, ptr %trace,
+define i64 @entry(ptr %numbers, ptr %state, i64 %count, ptr %trace,
     ptr %columns, i64 %first, i64 %size, i64 %rows) nounwind {{
 before:
 {_LINES(code.before)}
@@ -248,7 +255,7 @@ after:
 {_LINES(code.body)}
 ret i64 %done
 }}""",
-        "pippiii",
+        "ppippiii",
     )
 
 
@@ -263,7 +270,7 @@ def _batch_sums(code: Writer, state: Sequence[Value], count: int) -> list[Value]
         "%short = icmp sgt i64 %end, %rows",
         "%stop = select i1 %short, i64 %rows, i64 %end",
         "%length = sub i64 %stop, %start",
-        "call i64 @batch(ptr %state, ptr %columns, ptr %sums, i64 %start, i64 %stop)",
+        "call i64 @batch(ptr %numbers, ptr %state, ptr %columns, ptr %sums, i64 %start, i64 %stop)",
     ]
     sums = [code.emit(f"load double, ptr {code.address('%sums', k)}") for k in range(count)]
     return [*sums, code.emit("sitofp i64 %length to double")]

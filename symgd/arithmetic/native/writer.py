@@ -2,15 +2,16 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import partial
 from itertools import count
 
 from symgd.arithmetic.floats import to_float
 from symgd.arithmetic.native import machine
 from symgd.graph.nodes import Op
-from symgd.graph.tape import Arithmetic, Tape, evaluator
+from symgd.graph.tape import Arithmetic, Form, evaluator
 
 _INSTRUCTIONS = {
     "add": "fadd",
@@ -56,6 +57,7 @@ class Module:
 
     declarations: set[str] = field(default_factory=set)
     addresses: dict[str, int] = field(default_factory=dict)
+    numbers: Iterator[int] = field(default_factory=count)  # places in the argument `%numbers`
 
     def compile(self, functions: str, arguments: str) -> machine.Compiled:
         text = "\n".join([*sorted(self.declarations), functions])
@@ -74,10 +76,14 @@ class Writer:
         self.body: list[str] = []
         self._names = count()
 
-    def evaluate(self, tape: Tape, inputs: Sequence[Value]) -> list[Value]:
+    def evaluate(self, form: Form, inputs: Sequence[Value]) -> list[Value]:
         """Raises NotImplementedError for an op that has no native form."""
-        arithmetic = Arithmetic(lambda value: constant(to_float(value)), self._function)
-        return evaluator(tape, arithmetic)(inputs)
+        return evaluator(form, Arithmetic(self._number, self._function))(inputs)
+
+    def _number(self, value: Fraction | None) -> Value:
+        if value is None:
+            return self.load("%numbers", next(self.module.numbers))
+        return constant(to_float(value))
 
     def emit(
         self, code: str, lanes: int = 1, element: str = "double", fixed: bool = False
