@@ -16,6 +16,7 @@ from symgd.graph.derivatives import gradient
 from symgd.graph.elements import element_name
 from symgd.graph.indices import Shape, axes_of
 from symgd.graph.nodes import Node, symbol
+from symgd.graph.stable import stabilize
 from symgd.variables import Layout
 
 
@@ -97,7 +98,7 @@ class Exports:
         ):
             root, data = self._of.lowered
             forms, inputs = MatrixForms(self._symbols, data), self._layout.inputs
-            pairs = zip(gradient(root, inputs), inputs, strict=True)
+            pairs = zip(gradient(stabilize(root), inputs), inputs, strict=True)
             return [forms.of(part, axes_of(node)) for part, node in pairs]
         parts = np.empty(self._layout.size, object)
         parts[:] = self.plain(gradient(self._of.written, self._of.inputs))
@@ -115,7 +116,9 @@ class Exports:
             from symgd.arithmetic.jax_arrays import in_jax
 
             (root, data), inputs = of.lowered, self._layout.inputs
-            parts = zip(gradient(root, inputs), map(axes_of, inputs), strict=True)
+            parts = zip(
+                gradient(root := stabilize(root), inputs), map(axes_of, inputs), strict=True
+            )
             function = in_jax([(root, ()), *parts], inputs, data, symbolic.JAX)
         else:
             function = symbolic.lambdify(

@@ -1,7 +1,8 @@
 """`Formula`: text or a sympy expression, with its derivatives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,14 +16,15 @@ from symgd.graph.elements import stem, write_out
 from symgd.graph.indices import Shape, axes
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import ZERO, Node, substitute, symbol
-from symgd.graph.notation import has_notation
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.reading.matrices import sizes_of
+from symgd.reading.pasted import NO_ARRAYS
+from symgd.reading.problems import Known, Read, read_problem, with_symbols
 from symgd.reading.shapes import Shapes, used_whole
 from symgd.reading.symbols import times_of
-from symgd.reading.text import Notation, Reading, read_formula
+from symgd.reading.text import FormulaError, Reading, read_formula
 from symgd.report import (
     Block,
     Fields,
@@ -71,26 +73,30 @@ class Formula(Reportable):
         assume: Assume | None = None,
         _declared: Sequence[str] = (),
         _start: Any = None,  # whose arrays show their shapes
-        _also: Sequence[Node] = (),  # graphs that share its variables; they become `companions`
+        _in_notation: bool = False,  # whether matrix notation is meant, though no array is named
+        _constraints: Sequence[Any] = (),  # they share its variables, and become its `companions`
     ) -> None:
         order = None if variables is None else _names(variables)
         self.params = {name_of(key): value for key, value in (params or {}).items()}
         self._shapes, self.assumptions = read_shapes(shapes), dict[str, Assumption]()
         if isinstance(source, Formula):
             self.params, self.assumptions = source.params | self.params, source.assumptions
-        constants, in_start = Constants(self.params), shapes_in(_start)
-        declared = [*(order or ()), *_declared, *self._shapes, *declared_names(assume)]
-        notation = None
-        if isinstance(source, str):
-            known = in_start | self._shapes | constants.shapes
-            notation = Notation.of([source], known, [*declared, *self.params], bool(shapes))
-        reading = read_source(source, declared, list(self.params), notation=notation)
+        constants = Constants(self.params)
+        declared = (*(order or ()), *_declared, *self._shapes, *declared_names(assume))
+        arrays = shapes_in(_start) | self._shapes | constants.shapes
+        dimensions = tuple((name, len(shape)) for name, shape in arrays.items())
+        known = Known(declared, tuple(self.params), dimensions, bool(shapes) or _in_notation)
+        if not isinstance(source, str | Read):
+            source = read_source(source, declared, known.constants)
+        reading, gaps, self.signs = (
+            source if isinstance(source, Read) else read_problem(source, _constraints, known)
+        )
         self.own_symbols, self.named_parts = reading.symbols, reading.parts
         for name in self.params.keys() & set(order or ()):
             raise ValueError(f"{name} is both a variable and in params")
         if order is None and reading.heading is not None:
             order = [name for name in reading.heading if name not in self.params]
-        self._order, self.read_parts, arrays = order, [reading.root, *_also], {}
+        self.order, self.read_parts, arrays = order, [reading.root, *gaps], {}
         self.has_notation = reading.places is not None or bool(shapes)
         if self.has_notation:
             arrays = self._check_shapes(reading, constants, _start)
@@ -112,7 +118,7 @@ class Formula(Reportable):
         of_matrices, sizes = sizes_of(self.own_symbols, given, self.params)
         constants.add_sizes(sizes)
         constants.require_shapes(self._shapes | of_matrices)
-        used = {stem(node.data) for node in symbols(parts)} | {*(self._order or ())}
+        used = {stem(node.data) for node in symbols(parts)} | {*(self.order or ())}
         for name in sorted(self._shapes.keys() - used):
             hint = suggestion(name, sorted(used)[:1000])
             raise ValueError(f"shapes names {shorten(name, 40)}, which is not in the formula{hint}")
@@ -145,7 +151,7 @@ class Formula(Reportable):
             raise ValueError('assume is a mapping by name, such as {"n": "positive"}')
         given = [(name, Assumption.of_symbol(own)) for name, own in self.own_symbols.items()]
         known = {node.data for node in symbols(parts)} if assume else set()
-        known |= {stem(name) for name in known} | {*(self._order or ())}
+        known |= {stem(name) for name in known} | {*(self.order or ())}
         for key, words in assume.items():
             if (name := name_of(key)) not in known:
                 hint = suggestion(name, sorted(known)[:1000])
@@ -351,7 +357,20 @@ def as_formula(source: Source, *named: Any, start: Any = None, **given: Any) -> 
     """
     if isinstance(source, Formula) and not any(given.values()):
         return source
-    return Formula(source, **given, _declared=declared_names(start, *named), _start=start)
+    read = partial(Formula, source, **given, _declared=declared_names(start, *named), _start=start)
+    if not isinstance(source, str) or not isinstance(start, list | tuple | np.ndarray):
+        return read()
+    # A list may be the start of the one variable, where the text makes no other sense of it.
+    try:
+        formula = read()
+    except FormulaError as error:
+        if NO_ARRAYS not in error.reason:
+            raise
+        return read(_in_notation=True)
+    if formula.layout.size == 1 < np.size(start):
+        with suppress(ValueError):
+            return read(_in_notation=True)
+    return formula
 
 
 def declared_names(*named: Any) -> list[str]:
@@ -376,7 +395,7 @@ def read_source(
     if isinstance(source, str):
         return read_formula(source, declared, constants=constants, **context)
     if isinstance(source, Formula):
-        order = None if source._order is None else tuple(source._order)
+        order = None if source.order is None else tuple(source.order)
         places: Any = {} if source.has_notation else None
         parts = dict(source.named_parts)
         return Reading(source.read, order, source.own_symbols, parts, places, source._shapes)
@@ -391,11 +410,3 @@ def read_source(
 
     root, own = lower(source)
     return with_symbols(Reading(root, None), own, [root])
-
-
-def with_symbols(reading: Reading, own: Mapping[str, Any], roots: Sequence[Node]) -> Reading:
-    """A reading with the symbols of some graphs from sympy, which may hold matrices."""
-    has_arrays = any(some.is_Matrix for some in own.values()) or has_notation(roots)
-    return reading._replace(
-        symbols=own, places=reading.places or ({} if has_arrays else reading.places)
-    )

@@ -170,8 +170,9 @@ class Function:
             return None
 
         def stand_in(x: Array) -> tuple[Array, Array]:
-            block = np.column_stack(jacobian.dense(x)).T
-            return square_stand_in(block @ block.T, [block])
+            block = np.empty((jacobian.rows, self.size + 1))
+            block[:, 0], block[:, 1:] = jacobian.dense(x)
+            return square_stand_in(block.T @ block, [block.T])
 
         return jacobian.dense if self.residuals else stand_in
 

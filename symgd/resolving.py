@@ -140,14 +140,12 @@ class Resolved:
         """The variables. An `order` must name all those of the first graph."""
         names = {node.data for node in self._nodes if node.op is SYMBOL}
         blocks = {name: tuple(map(range, shape)) for name, shape in self._shapes.items()}
-        if self.data:
-            names, blocks = names - self.data.arrays.keys(), {**blocks, **self._spans}
-        elif self._spans:
-            for name, span in self._spans.items():
-                names |= {
-                    element_name(name, np.add(k, [s.start for s in span]))
-                    for k in np.ndindex(*map(len, span))
-                }
+        names -= self.data.arrays.keys() if self.data else set()
+        for name, span in self._spans.items():
+            if self.data or len(span) > 1:
+                blocks[name] = span
+            else:
+                names |= {element_name(name, [k]) for k in span[0]}
         if blocks:
             names = {name for name in names if stem(name) not in blocks} | blocks.keys()
         partial = len(self.parts) > 1

@@ -153,7 +153,7 @@ class Workspace:
             if isinstance(step, Fusion):
                 (self._fused if step.order else self._scalars)(step)
             elif step.positions is not None:
-                self._scatter(step)
+                (self._sparse_product if step.sparse else self._scatter)(step)
             elif step.owner.op is LOAD:
                 self._load(step.owner)
             else:
@@ -252,6 +252,23 @@ class Workspace:
         places = self._flat_places(task.positions, order).reshape(-1)
         values = np.broadcast_to(self._along(task.body, order), sizes(order))
         self._calls.append(lambda: np.add.at(target, places, values.reshape(-1)))
+
+    def _sparse_product(self, task: Task) -> None:
+        from scipy.sparse import csr_array
+
+        assert task.sparse and task.positions
+        (entries, gather), value = task.sparse, self._data.value
+        sides = task.positions, positions_of(gather)
+        down, across = (sorted(side, key=lambda i: side[i].free != entries.free) for side in sides)
+        places, shape = (sides[0][down[0]], sides[1][across[0]]), (down[0].size, across[0].size)
+
+        def matrix() -> Any:
+            return csr_array((value(entries), [value(p).astype(np.intp) for p in places]), shape)
+
+        self._accumulator(task.owner)
+        sparse = self._data.once((entries, *places, shape), matrix)
+        source, target = self._along(gather.args[0], across), self._along(task.owner, down)
+        self._calls.append(lambda: np.add(target, sparse @ source, target))
 
     def _flat_places(self, positions: Positions, order: Axes) -> Any:
         """Positions as places in a flattened array. They depend on the data alone."""

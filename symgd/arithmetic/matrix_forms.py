@@ -9,7 +9,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from symgd.arithmetic.arrays import Data
 from symgd.arithmetic.symbolic import to_sympy
 from symgd.graph import ops
-from symgd.graph.contractions import CONTRACT, contracted
+from symgd.graph.contractions import CONTRACT, with_products
 from symgd.graph.elements import element_name, write_out
 from symgd.graph.indices import (
     COFACTORS,
@@ -25,12 +25,15 @@ from symgd.graph.indices import (
     line,
     positions_of,
     reduced,
+    sizes,
     total,
     transposed_inverse,
 )
 from symgd.graph.nodes import (
     ADD,
+    CONDITIONS,
     DIV,
+    EQUAL,
     LESS,
     LESS_EQUAL,
     LOG,
@@ -66,11 +69,11 @@ class MatrixForms:
 
     def of(self, root: Node, axes: Axes = ()) -> Any:
         """A number, or a matrix with some axes. A vector is a column."""
-        rows, columns, *more = *axes, None, None
-        if any(more):
+        rows, columns, *_ = *(index if index.size > 1 else None for index in axes), None, None
+        if len(axes) > 2:
             entries = to_sympy(write_out(root, self, _LONGEST_EXPLICIT, axes), self._symbols)
             return sympy.ImmutableDenseNDimArray(entries, [index.size for index in axes])
-        (root,) = contracted(rewrite([root], _plain))
+        (root,) = rewrite(rewrite([root], _plain), with_products)
         return self._matrix(root, rows, columns) if axes else self._number(root)
 
     def element(self, name: str, place: Sequence[int]) -> Node:
@@ -151,16 +154,17 @@ class MatrixForms:
         if len(own) > 2 or not all(found and [*found[1].values()] in ([], [1]) for found in lines):
             return None
         whole = self._matrix(source, *(*own, None)[:2])
+        full = (*sizes(own), 1)[:2]
         starts = [*(found[0] for found in lines if found), 0][:2]
         new = [*(next(iter(found[1]), None) for found in lines if found), None][:2]
         if new[0] and new[0] == new[1]:
-            is_whole = whole.shape == (new[0].size,) * 2
+            is_whole = full == (new[0].size,) * 2
             return (
                 (sympy.DiagonalOf(whole) if rows else sympy.DiagonalOf(whole).T)
                 if is_whole
                 else None
             )
-        if whole.shape != (shape := tuple(map(_size, new))):
+        if full != (shape := tuple(map(_size, new))):
             if shape == (1, 1):
                 return sympy.ImmutableMatrix([MatrixElement(whole, *starts)])
             whole = sympy.MatrixSlice(
@@ -199,7 +203,6 @@ class MatrixForms:
         def whole(part: Node) -> Any:
             return self._matrix(part, rows, columns)
 
-        arrays = list(dict.fromkeys(arg for arg in args if arg.free))
         if op in (ADD, SUB, NEG):
             return (
                 -whole(*args)
@@ -221,18 +224,18 @@ class MatrixForms:
                 return self._matrix(a, rows, None) * self._matrix(b, None, columns)
             scaling = sympy.DiagMatrix(self._matrix(a, *a.free, None))  # type: ignore[call-arg]
             return scaling * whole(b) if rows in a.free else whole(b) * scaling
-        if op is WHERE:
-            if args[0].op not in (LESS, LESS_EQUAL):
-                return None
+        if (only := _only_array(node)) is not None:
+            numbers = {part: part for part in walk([node]) if not part.free}
+            function = substitute([node], numbers | {only: _ELEMENT})[0]
+            return self._applied(function, whole(only))
+        if op is WHERE and args[0].op in (LESS, LESS_EQUAL, EQUAL):
             gap, holds = args[0].args[1] - args[0].args[0], args[0].op(ZERO, _ELEMENT)
             cases = [(WHERE(holds, ONE, ZERO), args[1]), (WHERE(holds, ZERO, ONE), args[2])]
             masks = [
                 (self._applied(mask, whole(gap)), case) for mask, case in cases if case is not ZERO
             ]
             return sympy.MatAdd(*(sympy.HadamardProduct(mask, whole(case)) for mask, case in masks))
-        if len(arrays) != 1:
-            return None
-        return self._applied(substitute([node], {arrays[0]: _ELEMENT})[0], whole(arrays[0]))
+        return None
 
     def _applied(self, function: Node, matrix: Any) -> Any:
         element = sympy.Dummy("d")
@@ -249,6 +252,20 @@ def _plain(node: Node, args: tuple[Node, ...]) -> Node:
 
 def _as_sum(node: Node, args: tuple[Node, ...]) -> Node:
     return TOTAL(MUL(*args[:2]), *args[2:]) if node.op is CONTRACT else rebuild(node, args)
+
+
+def _only_array(root: Node) -> Node | None:
+    """The nearest array, if any, of which `root` is a function element by element."""
+    reached = {root}
+    for node in reversed(walk([root])):
+        if node not in reached:
+            continue
+        if reached == {node} and node is not root and node.op not in CONDITIONS:
+            return node
+        if node.op.free or not node.args:
+            return None
+        reached = (reached - {node}).union(arg for arg in node.args if arg.free)
+    return None
 
 
 def _scaled(node: Node) -> tuple[Node, Node]:

@@ -4,6 +4,7 @@ Ops on single elements fuse into one pass for each set of indices. They are work
 each pass that needs them, which saves memory and lets a row that overflows be rescued whole.
 """
 
+import math
 import os
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -30,14 +31,11 @@ from symgd.graph.indices import (
 )
 from symgd.graph.nodes import (
     ADD,
-    AND,
-    EQUAL,
-    LESS,
-    LESS_EQUAL,
-    NOT,
-    OR,
+    CONDITIONS,
+    MUL,
     SUB,
     SYMBOL,
+    WHERE,
     ZERO,
     Index,
     Indices,
@@ -50,7 +48,6 @@ if TYPE_CHECKING:
     from symgd.arithmetic.native.kernels import Fate
 
 MOST_ELEMENTS = 10**10  # in one pass, which would take a minute
-_CONDITIONS = {LESS, LESS_EQUAL, EQUAL, AND, OR, NOT}
 # These are slow and cannot overflow, so a matrix of them is kept for later passes, up to a size.
 _WORTH_KEEPING = {GROWTH, ops.SIGMOID, ops.SOFTPLUS, ops.SIN, ops.COS, ops.ERF}
 _MOST_KEPT = 2**24
@@ -60,15 +57,17 @@ class TooLarge(ValueError):
     """An array would not fit in memory."""
 
 
+def memory() -> float:
+    """The bytes of this machine's memory. Windows does not say, and is taken to have plenty."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 64e9
+
+
 def require_room(shape: Sequence[int], what: str, others: int = 0) -> None:
     """Refuse an array that would not fit in memory, beside some other elements."""
-    pages = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 2**36
-    )
-    if (needed := 8 * (count(Index(size, 0) for size in shape) + others)) > pages / 2:
+    if (needed := 8 * (math.prod(shape) + others)) > memory() / 2:
         raise TooLarge(
             f"{what} would hold {' by '.join(f'{size:,}' for size in shape)} numbers, and so need "
-            f"{needed / 1e9:,.1f} GB; the limit is half of the memory, {pages / 2e9:,.1f} GB"
+            f"{needed / 1e9:,.1f} GB; the limit is half of the memory, {memory() / 2e9:,.1f} GB"
         )
 
 
@@ -82,6 +81,7 @@ class Task:
     within: Indices = frozenset()
     fate: "Fate | None" = None
     positions: Positions | None = None  # in the owner, where the body is added
+    sparse: tuple[Node, Node] | None = None  # the body's factors, if a sparse matrix is the first
     inside: list[Node] = field(default_factory=list)  # the nodes that fuse into the body
 
 
@@ -133,7 +133,11 @@ class Plan:
         self._moving = {n for n in order if n.op is not SYMBOL and n.op is not INDEX}
         if inputs is not None:
             self._moving = dependents(order, inputs)
-        self._value = set(walk(self.outputs[:1]))
+        # Where one of these is undefined, so is the first output.
+        partly = {
+            n for n in order if n.op is WHERE or (n.op is LOAD and not renaming(positions_of(n)))
+        }
+        self._value = set(walk(self.outputs[:1], partly))
         self._tasks: dict[Node, list[Task]] = {node: [] for node in inputs or ()}
         self.fixed: list[Node] = []
         wanted = list(self.outputs)
@@ -169,6 +173,11 @@ class Plan:
         within = body.free.union(*(position.free for position in positions.values()))
         if _is_window(positions, within):
             return self._fused(owner, body, within, "add", positions)
+        for entries, gather in (body.args, body.args[::-1]) if body.op is MUL else ():
+            if entries not in self._moving and _is_sparse_product(entries, gather, positions):
+                return Task(
+                    owner, [gather.args[0]], body, within, None, positions, (entries, gather)
+                )
         return Task(owner, [body], body, within, None, positions)
 
     def _fused(
@@ -183,7 +192,7 @@ class Plan:
         ends = _Ends(within)
         nodes = walk([body], ends)
         needs, inside = [n for n in nodes if n in ends], [n for n in nodes if n not in ends]
-        return Task(owner, needs, body, within, fate, at, inside)
+        return Task(owner, needs, body, within, fate, at, inside=inside)
 
     def _schedule(self, order: Sequence[Node]) -> list[Task | Fusion]:
         """Passes wait for as long as they can, so that more tasks join them."""
@@ -234,7 +243,7 @@ class Plan:
             kept = [n for n in inside if n.op in _WORTH_KEEPING and n.free == within and n in again]
             tasks = tasks + [Task(node, [], node, within, "store") for node in kept]
             self._kept.update(kept)
-        own = [n for n in inside if n in self._value and n.op not in _CONDITIONS and not n.constant]
+        own = [n for n in inside if n in self._value and n.op not in CONDITIONS and not n.constant]
         used = {arg for node in inside if node in self._value for arg in node.args}
         value = sum((node for node in own if node not in used), ZERO)
         return Fusion(tasks, [node for node in nodes if node in ends], self._moving, value)
@@ -251,7 +260,7 @@ class _Ends:
         assert isinstance(node, Node)
         if node.op.free or node.op is SYMBOL or node.op is INDEX or node in self.kept:
             return True
-        return bool(node.free) and node.free != self.within and node.op not in _CONDITIONS
+        return bool(node.free) and node.free != self.within and node.op not in CONDITIONS
 
 
 def _scattered_terms(root: Node) -> tuple[list[tuple[Node, Positions]], Node]:
@@ -279,6 +288,20 @@ def _scattered_terms(root: Node) -> tuple[list[tuple[Node, Positions]], Node]:
 def _is_worked_out(loaded: Node) -> bool:
     source = loaded.args[0]
     return len(source.free) == 1 and bool(source.args) and not source.op.free
+
+
+def _is_sparse_product(entries: Node, gather: Node, positions: Positions) -> bool:
+    """Whether entries go from one axis of an array to one of another, and any other axis stays."""
+    if len(entries.free) != 1 or gather.op is not LOAD or len(gather.free) > 2:
+        return False
+    staying = [value_of(index) for index in gather.free - entries.free]
+    return all(
+        len(side) == len(staying) + 1
+        and sum(place.free == entries.free for place in side.values()) == 1
+        and sum(place in staying and place.data.size == i.size for i, place in side.items())
+        == len(staying)
+        for side in (positions_of(gather), positions)
+    )
 
 
 def _is_window(positions: Positions, within: Indices) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
+from symgd.cli.values import is_file, with_arrays
 from symgd.output import STDIN, check_outputs
 from symgd.report import suggestion
 
@@ -55,7 +56,15 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         arguments = {param.name for param in self.params if isinstance(param, click.Argument)}
         ctx.params = {k: v for k, v in ctx.params.items() if v is not None or k in arguments}
-        check_outputs(self._files(ctx, OUTPUT), [*self._files(ctx, INPUT), STDIN])
+        given = {name: ctx.params[name] for name in ("params", "x0") if name in ctx.params}
+        named = (
+            v
+            for some in given.values()
+            for v in (some.values() if isinstance(some, dict) else [some])
+        )
+        inputs = [*self._files(ctx, INPUT), *filter(is_file, named), STDIN]
+        check_outputs(self._files(ctx, OUTPUT), inputs)
+        ctx.params |= with_arrays(given)
         return super().invoke(ctx)
 
     def _files(self, ctx: click.Context, kind: click.Path) -> list[Any]:

@@ -17,6 +17,7 @@ _run_options = options.together(
     options.bounds,
     options.constraints,
     options.names,
+    options.shapes,
     options.stopping,
     options.seed,
     options.settings,
@@ -38,6 +39,7 @@ def minimize(formula: str, **keywords: Any) -> None:
       symgd minimize "(x+5)^2"
       symgd minimize "(x+5)^2" --x0 3 --method gd --lr 0.05 --steps 10 --table
       symgd minimize "x^2 + y^2" --constraints "x + 2y >= 5" --plot bowl.png
+      symgd minimize "||Ax - b||^2" --params "A=[[1,0],[1,1],[1,2]],b=1,2,4"
     """
     conclude(symgd.minimize, formula, **keywords)
 
@@ -69,6 +71,7 @@ def maximize(formula: str, **keywords: Any) -> None:
 )
 @options.bounds
 @options.names
+@options.shapes
 @click.option("--maximize", is_flag=True, help="Climb, rather than descend.")
 @options.stopping
 @options.seed

@@ -51,7 +51,9 @@ def _switch(name: str, help: str) -> Callable[[F], F]:
 
 
 formula = click.argument("formula", type=values.read_formula)
-x0 = listed("--x0", read=values.read_values, metavar="POINT", help="The start: 3, 1,2 or x=1,y=2.")
+x0 = listed(
+    "--x0", read=values.read_values, metavar="POINT", help="The start: 3, 1,2, x=1,y=2 or W=w.npy."
+)
 method = click.option("--method", metavar="NAME", help="One of those in 'symgd methods'.")
 bounds = listed(
     "--bounds",
@@ -73,7 +75,7 @@ names = together(
         "--param",
         read=values.read_named,
         metavar="VALUES",
-        help="Named constants: a=2,b=pi/2, or an array w=1,2,3.",
+        help="Named constants: a=2,b=pi/2, an array w=1,2,3, or a file A=data.csv.",
     ),
     listed(
         "--assume",
@@ -81,6 +83,13 @@ names = together(
         metavar="FACTS",
         help="What holds of a name: x=positive, or n=positive,integer.",
     ),
+)
+shapes = listed(
+    "--shapes",
+    "--shape",
+    read=values.read_shapes,
+    metavar="SIZES",
+    help="Arrays among the variables: x=3,W=4x3.",
 )
 steps = count("--steps", "Take exactly this many steps.")
 seed = count("--seed", "The seed of anything drawn at random.")

@@ -15,10 +15,9 @@ from symgd.cli.commands import OUTPUT, command, show
 @click.argument("file", type=OUTPUT)
 @options.bounds
 @options.names
+@options.shapes
 @options.kind
-def plot(
-    formula: str, file: Path, as_json: bool, params: Any = None, assume: Any = None, **keywords: Any
-) -> None:
+def plot(formula: str, file: Path, as_json: bool, **keywords: Any) -> None:
     """Draw a formula of one or two variables.
 
     To draw a run over it, use minimize with --plot.
@@ -30,7 +29,8 @@ def plot(
     from symgd import plots
     from symgd.formula import as_formula
 
-    read = as_formula(formula, keywords.get("bounds"), params=params, assume=assume)
+    known = {name: keywords.pop(name, None) for name in ("params", "shapes", "assume")}
+    read = as_formula(formula, keywords.get("bounds"), **known)
     plots.save(file, read, **keywords)
     if as_json:
         click.echo(json.dumps({"formula": str(read), "file": str(file)}))

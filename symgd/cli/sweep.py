@@ -21,6 +21,7 @@ from symgd.cli.runs import check_pictures, draw, went_well
 @options.method
 @options.bounds
 @options.names
+@options.shapes
 @options.stopping
 @options.seed
 @options.settings

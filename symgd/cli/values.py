@@ -7,6 +7,7 @@ from typing import Any
 from symgd.reading.lists import is_enclosed, split
 from symgd.reading.sources import read_stdin
 
+_ARRAY_FILES = (".npy", ".csv", ".tsv", ".txt", ".dat", ".gz", ".xlsx", ".xls", ".ods")
 _DEEPEST = 3  # brackets within brackets that are taken for lists
 
 
@@ -43,6 +44,35 @@ def read_named(text: str) -> dict[str, Any]:
     values = read_values(text)
     if not isinstance(values, dict):
         raise ValueError("name every value, as in a=1,b=2")
+    return values
+
+
+def read_shapes(text: str) -> dict[str, list[int]]:
+    """Lengths, of which several are joined by x or by commas.
+
+    >>> read_shapes("x=3, W=4x3, V=(2, 5)")
+    {'x': [3], 'W': [4, 3], 'V': [2, 5]}
+    """
+    shapes = {name: [v] if isinstance(v, str) else v for name, v in read_named(text).items()}
+    return {
+        name: [read_count(size) for part in parts for size in re.split("[x×]", str(part))]
+        for name, parts in shapes.items()
+    }
+
+
+def is_file(value: Any) -> bool:
+    """Whether a value names a file that holds an array."""
+    return isinstance(value, str) and value.lower().endswith(_ARRAY_FILES)
+
+
+def with_arrays(values: Any) -> Any:
+    """A value, or named values, with each file read."""
+    if isinstance(values, dict):
+        return {name: with_arrays(value) for name, value in values.items()}
+    if is_file(values):
+        from symgd.reading.array_files import read_array
+
+        return read_array(values)
     return values
 
 

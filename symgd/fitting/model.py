@@ -19,6 +19,7 @@ from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.graph.structure import symbols
 from symgd.reading.lowering import free_symbols
+from symgd.reading.problems import Read
 from symgd.reading.tables import Columns, Table, match_columns, names_in, read_table
 from symgd.reading.text import Reading, canonical_name, names_alone, read_model
 from symgd.report import Math, printable, shorten, show_number
@@ -130,7 +131,7 @@ def join(
     headers = match_columns(table, names, [*declared, *constants], columns)
 
     reading = Reading(SUB(*read) if len(read) == 2 else read[0], None, own_symbols)
-    whole = Formula(reading, params=params, assume=assume, _also=read)
+    whole = Formula(Read(reading, read), params=params, assume=assume)
     *left, right = (stabilize(whole.write_out(side)[0]) for side in whole.companions)
     arrays = {name: table.numbers(header) for name, header in headers.items()}
     if sigma is not None:

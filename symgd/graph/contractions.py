@@ -36,10 +36,16 @@ _MOST_SPLITS = 6  # levels of a sum of terms
 
 def contracted(roots: Sequence[Node]) -> list[Node]:
     """The same values, in the form to compute them in. It has no derivatives."""
-    return rewrite(roots, _build)
+    return rewrite(roots, _for_floats)
 
 
-def _build(node: Node, args: tuple[Node, ...]) -> Node:
+def with_products(node: Node, args: tuple[Node, ...]) -> Node:
+    """For `rewrite`: a sum as matrix products, where that saves work."""
+    found = _as_products(args[0], reduced(node), _MOST_SPLITS) if node.op is TOTAL else None
+    return rebuild(node, args) if found is None else found
+
+
+def _for_floats(node: Node, args: tuple[Node, ...]) -> Node:
     if len(node.free) > 1 and node.op is TANH:
         growth, share = _growth(args[0])
         return MUL(WHERE(args[0] < 0, -growth, growth), share)
@@ -49,8 +55,7 @@ def _build(node: Node, args: tuple[Node, ...]) -> Node:
     if node.op is LOGSUMEXP:
         top = LARGEST(*args)
         return top + LOG(total(EXP(args[0] - top), reduced(node)))
-    found = _as_products(args[0], reduced(node), _MOST_SPLITS) if node.op is TOTAL else None
-    return rebuild(node, args) if found is None else found
+    return with_products(node, args)
 
 
 def _growth(x: Node) -> tuple[Node, Node]:

@@ -5,7 +5,18 @@ from functools import partial
 from operator import attrgetter
 
 from symgd.graph import indices, ops
-from symgd.graph.indices import DET, INV, LOAD, LOGDET, SCATTER, TOTAL, count, space, total
+from symgd.graph.indices import (
+    DET,
+    INV,
+    LOAD,
+    LOGDET,
+    OF_SQUARES,
+    SCATTER,
+    TOTAL,
+    count,
+    space,
+    total,
+)
 from symgd.graph.kinks import rare_branch
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import (
@@ -68,7 +79,8 @@ def pullback(
         own, op = shares.pop(node), node.op
         if op.adjoint:
             first, carry = node.args[0], partial(op.adjoint, node)
-            carried = _carried(own, carry, op in (LOAD, SCATTER) and first in risky, op is LOAD)
+            guarded = first in risky and op not in OF_SQUARES and first.op not in OF_SQUARES
+            carried = _carried(own, carry, guarded, op is LOAD)
             _add(shares.setdefault(first, {}), *carried)
             continue
         guard, adjoint = own.popitem() if len(own) == 1 else _merge(own)

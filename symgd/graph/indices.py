@@ -143,6 +143,7 @@ def scatter(value: Node, positions: Positions, over: Indices) -> Node:
     """The array to which `value` is added at `positions`, for each value of the indices `over`."""
     if value is ZERO:
         return ZERO
+    positions = {index: position for index, position in positions.items() if index.size > 1}
     value = total(value, over - union(positions.values()))
     positions = {**{i: value_of(i) for i in value.free - over}, **positions}
     if (names := renaming(positions)) is not None:
@@ -172,7 +173,8 @@ def reduction(op: Op, body: Node, over: Iterable[Index]) -> Node:
 def contraction(left: Node, right: Node, over: Index) -> Node:
     """The sum of products. With a sparse factor, it runs over that factor's entries alone."""
     for sparse, other in (left, right), (right, left):
-        if sparse.op is SCATTER and over in sparse.free and space(sparse).isdisjoint(other.free):
+        is_matrix = over in sparse.free and len(sparse.free) > 1
+        if sparse.op is SCATTER and is_matrix and space(sparse).isdisjoint(other.free):
             places = positions_of(sparse)
             products = MUL(sparse.args[0], load(other, places))
             return scatter(products, {i: p for i, p in places.items() if i != over}, space(sparse))

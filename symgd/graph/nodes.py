@@ -356,6 +356,7 @@ EQUAL: Op = define("equal", None, None)
 AND = define("and", None, None, numpy="logical_and")
 OR = define("or", None, None, numpy="logical_or")
 NOT = define("not", None, numpy="logical_not")
+CONDITIONS = {LESS, LESS_EQUAL, EQUAL, AND, OR, NOT}
 WHERE: Op = define(
     "where", None, lambda *_: ONE, lambda *_: ONE, branches=lambda c, a, b: (None, c, ~c)
 )

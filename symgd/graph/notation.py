@@ -18,6 +18,7 @@ def has_notation(roots: Sequence[Node]) -> bool:
 
 
 MATMUL = _define("matmul")  # as NumPy's @
+DOT = _define("dot")  # the same with a vector on the left, which prints otherwise
 INNER_PRODUCT = _define("inner_product")  # the terms of <a, b>, which needs equal shapes
 TRANSPOSE, INVERSE = _define("transpose"), _define("inv")
 # Element by element, between arrays

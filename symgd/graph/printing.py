@@ -209,6 +209,7 @@ def _text_norm(array: Node, order: Node, *axis: Node) -> tuple[int, list[Piece]]
 
 _TEXT_OF_ARRAYS: dict[Op, Form] = {
     notation.MATMUL: _between("@"),
+    notation.DOT: _between("@"),
     notation.TIMES: _between(".*"),
     notation.OVER: _between("./"),
     notation.TO_THE: lambda a, b: (POWER, [(a, ATOM), ".^", (b, ATOM)]),
@@ -330,6 +331,7 @@ def _latex_stack(*entries: Node) -> tuple[int, list[Piece]]:
 
 _LATEX_OF_ARRAYS: dict[Op, Form] = {
     notation.MATMUL: _between(r" \, "),
+    notation.DOT: lambda a, b: (PRODUCT, [(a, POWER), r" \cdot ", (b, POWER)]),
     notation.TIMES: lambda a, b: (SUM, [(a, POWER), r" \odot ", (b, POWER)]),
     notation.OVER: lambda a, b: (SUM, [(a, POWER), r" \oslash ", (b, POWER)]),
     notation.TO_THE: lambda a, b: (POWER, [(a, ATOM), r"^{\circ ", (b, ATOM), "}"]),

@@ -371,6 +371,7 @@ def fits(combine: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> b
 
 MEANINGS: dict[Op, Callable[..., Tensor]] = {
     notation.MATMUL: matmul,
+    notation.DOT: matmul,
     notation.TRANSPOSE: transpose,
     notation.TIMES: lambda *args: elementwise(MUL, args),
     notation.OVER: lambda *args: elementwise(DIV, args),

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from symgd.graph import notation
-from symgd.graph.indices import Shape
 from symgd.reading.functions import FUNCTIONS
 from symgd.reading.names import LONGEST_PRODUCT, Names
 from symgd.reading.pasted import MATRIX, MATRIX_END, NEXT_ROW, SPELL_GREEK, TOP
@@ -110,19 +109,19 @@ def _with_family(tokens: Tokens) -> Tokens:
 
 
 class ArrayNames(Names):
-    """`shapes` are those of the arrays that are known."""
+    """`dimensions` gives the number of axes of each array that is known."""
 
     def __init__(
         self,
         tokens: Tokens,
         declared: Collection[str],
         constants: Collection[str],
-        shapes: Mapping[str, Shape],
+        dimensions: Mapping[str, int],
         *,
         beside: Iterable[str],
     ) -> None:
         super().__init__(tokens, declared, constants, (), beside=beside)
-        self._shapes = shapes
+        self._dimensions = dimensions
 
     def resolve(self) -> Tokens:
         """A bracket right after another is a subscript too, if it holds nothing else."""
@@ -177,12 +176,12 @@ class ArrayNames(Names):
             return super()._meaning(word, k, after)
         if plain in ("inf", "Inf") and after in (")", ","):
             return [INFINITY]
-        if (parts := re.fullmatch(r"(\w+)_\d+", name)) and self._shapes.get(parts[1]):
+        if (parts := re.fullmatch(r"(\w+)_\d+", name)) and self._dimensions.get(parts[1]):
             advice = f"write {parts[1]}[0] for the first"
             raise self._error(f"{word} may count from 0 or from 1; {advice}", k)
         is_word = name.lower() in FUNCTIONS or name in SPELLED_GREEK or name in self.styled
         if name.isalpha() and len(name) <= LONGEST_PRODUCT and not is_word:
             for way in ways_to_split(name[:-1], self.declared)[:1]:
-                if way and len(self._shapes.get(way[-1], ())) == 2:
+                if way and self._dimensions.get(way[-1]) == 2:
                     return [*way, *super()._meaning(name[-1], k, after)]
         return super()._meaning(word, k, after)

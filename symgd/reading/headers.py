@@ -27,6 +27,7 @@ class Header(NamedTuple):
     number: int  # of the last row that is above the data
     names: list[str]
     above: int  # how many rows were passed over to reach it
+    passed_numbers: bool = False  # whether one of those starts with a number
 
 
 class TopRow(NamedTuple):
@@ -128,7 +129,8 @@ def find_header(top: list[TopRow], wanted: Wanted, source: str) -> Header:
         first = top[start]
         between = (cell for row in top[k + 1 : start] if not row.marked for cell in row.cells)
         if k >= start or len(names) != len(first.cells) or any(map(looks_numeric, between)):
-            return _without_header(first, start, source)
+            passed = any(looks_numeric(row.cells[0]) for row in top[:start] if not row.marked)
+            return _without_header(first, start, source)._replace(passed_numbers=passed)
     if all(looks_numeric(cell) for cell in names if cell) and (names[0] or not wanted.places):
         raise ValueError(
             f"{source} has no header; add a first row that names the columns, or give their "

@@ -28,9 +28,7 @@ _FORMS: dict[str, Callable[..., Node]] = {
     "HadamardPower": POW,
     "DotProduct": lambda a, b: notation.SUM_OF(notation.INNER_PRODUCT(a, b)),
     "MatrixElement": ELEMENT,
-    "MatrixSlice": lambda m, *ends: ELEMENT(
-        m, notation.SLICE(*ends[:3]), notation.SLICE(*ends[3:])
-    ),
+    "MatrixSlice": lambda m, *ends: ELEMENT(m, _slice(*ends[:3]), _slice(*ends[3:])),
     "ElementwiseApplyFunction": lambda body, blank, matrix: substitute([body], {blank: matrix})[0],
     "OneMatrix": lambda rows, columns: notation.FILLED(ONE, rows, columns),
     "ZeroMatrix": lambda rows, columns: notation.FILLED(ZERO, rows, columns),
@@ -76,6 +74,10 @@ def matrix_node(expr: Any, args: Sequence[Node]) -> Node:
         return _power(*args)
     rows = (args[start : start + expr.cols] for start in range(0, len(args), expr.cols))
     return notation.STACK(*(notation.STACK(*row) for row in rows))
+
+
+def _slice(start: Node, stop: Node, step: Node) -> Node:
+    return notation.SLICE(start, stop, notation.OPEN() if step is ONE else step)
 
 
 def _power(matrix: Node, exponent: Node) -> Node:

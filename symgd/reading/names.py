@@ -50,7 +50,7 @@ class Names(Usage):
                 start = old.starts[k]
                 for piece in pieces:
                     words.append(piece)
-                    starts.append(min(start, old.starts[done] - 1))
+                    starts.append(max(old.starts[k], min(start, old.starts[done] - 1)))
                     start += len(piece.lstrip(MARK))
         return replace(old, words=words + old.words[done:], starts=starts + old.starts[done:])
 

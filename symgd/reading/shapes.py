@@ -45,7 +45,7 @@ from symgd.reading.lowering import Lowering, free_symbols
 
 _HIGHEST_POWER = 16  # of a matrix
 _I, _T = symbol("I"), symbol("T")
-_PRODUCTS = (notation.MATMUL, BESIDE, STAR, INNER_PRODUCT)
+_PRODUCTS = (notation.MATMUL, notation.DOT, BESIDE, STAR, INNER_PRODUCT)
 _OF_ONE_ARRAY = {
     *(notation.SUM_OF, notation.MEAN, notation.MAX_OF, notation.MIN_OF),
     *(notation.LOGSUMEXP_OF, notation.SOFTMAX, notation.DIFF),
@@ -175,7 +175,7 @@ class _Pass:
                     self.typed(node)
 
     def _infer(self, product: Node) -> bool:
-        symmetric = product.op in (notation.MATMUL, INNER_PRODUCT)
+        symmetric = product.op not in (BESIDE, STAR)
         for k in (1, 0):
             name, other = product.args[k], self.done.get(product.args[1 - k])
             while name.op in (NEG, MUL, BESIDE, STAR) and not k and self._is_number(name.args[0]):
@@ -218,6 +218,8 @@ class _Pass:
         return args
 
     def _make(self, op: Op, *args: Typed) -> Typed:
+        if op is notation.MATMUL and len(args[0].tensor.shape) == 1 and not args[1].tensor.is_row:
+            op = notation.DOT
         node = op(*(arg.node for arg in args))
         return Typed(node, self._lowering.step(node, [arg.tensor for arg in args]))
 
@@ -268,7 +270,7 @@ class _Pass:
         """^T after a number: a power if T is a param, and nothing if it is a product of arrays."""
         if _T in self._values:
             return self._make(POW, base, self._number(_T))
-        if any(node.op is notation.MATMUL for node in walk([base.node])):
+        if any(node.op in notation.OPS for node in walk([base.node])):
             return base
         shown = as_math(base.node).text[:40]
         raise Misfit(f"{shown} is a number, so it has no transpose; give its shape in shapes or x0")

@@ -12,6 +12,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.reading.body import SAMPLE, Body, Sheet, number_columns
-from symgd.reading.cells import cell_text, without_mark, without_unit
+from symgd.reading.cells import cell_text, is_text, looks_numeric, without_mark, without_unit
 from symgd.reading.decimals import is_numeric_array, parse_column
 from symgd.reading.files import read_file
 from symgd.reading.frames import read_frame
@@ -118,6 +119,31 @@ class Table:
             values = values.copy()
             values[self.summaries] = np.nan
         return values
+
+    def matrix(self) -> Array:
+        """All the numbers, of which none may be missing or left out, without any row labels."""
+        if self.names[0] and any(map(looks_numeric, self.names)):
+            where = f"{self.source}, row {self._sheet.header.number}"
+            raise ValueError(f"{where} holds both numbers and text, so it is no header and no data")
+        if (matrix := self._sheet.matrix) is not None and np.isfinite(matrix).all():
+            return matrix[:, (not self.names[0]) :]
+        labels = self.text(0)
+        is_labelled = len(self.names) > 1 and (not self.names[0] or all(map(is_text, labels)))
+        places = range(is_labelled, len(self.names))
+        is_bare = self.names[0] == unnamed(0)
+        if not labels or (is_bare and self._sheet.header.passed_numbers):
+            raise ValueError(f"{self.source} has no rows of numbers, or its first row lacks one")
+        columns = [self._values(place) for place in places]
+        for place, values in zip(places, columns, strict=True):
+            problems = dict.fromkeys(np.flatnonzero(~np.isfinite(values)).tolist(), "is no number")
+            for k, problem in sorted((problems | self._parsed[place][1]).items())[:1]:
+                cell = shorten(cell_text(self._body.columns[place][k]), 40)
+                where = f"{self.source}, row {self.rows[k]}, column {place + 1}"
+                raise ValueError(printable(f"{where}: {cell!r} {problem}"))
+        with suppress(DoubtfulRow):  # in a matrix, one row may well be the sum of others
+            for k in find_summaries(self._body.columns, list(places), self._values, 0)[:1]:
+                raise ValueError(f"{self.source}, row {self.rows[k]} sums up others; remove it")
+        return np.column_stack(columns)
 
     def _values(self, place: int) -> Array:
         """A column with NaN for each cell that is no number."""

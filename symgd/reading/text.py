@@ -1,6 +1,5 @@
 """Text in, graph out: formulas, models, constraints and numbers. The text is never executed."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from symgd.reading.latex_sums import origins_in, with_sums
 from symgd.reading.leibniz import PARTIAL, with_operators
 from symgd.reading.lowering import free_symbols
 from symgd.reading.names import Names
-from symgd.reading.pasted import SIGMA, SPELL_GREEK, canonical_name
+from symgd.reading.pasted import SIGMA, canonical_name
 from symgd.reading.scopes import words_inside
 from symgd.reading.tokens import END, Tokens, is_name, tokenize
 from symgd.reading.usage import MARK, standing_alone
@@ -40,49 +39,18 @@ __all__ = [
 
 Parts: TypeAlias = Mapping[str, Node]
 
-# Signs that mean arrays though none is declared: a list in brackets, a norm, a family.
-_OF_ARRAYS = re.compile(r"(?<![\w)\]])\[[^][()]*,|matrix\}|‖|\\\||\\l?Vert|\bfor \w+ in .*\.\.")
-
 
 @dataclass(frozen=True)
 class Notation:
     """How the texts of one problem are read.
 
-    With `arrays`, they may use matrix notation; `places` then gathers where each part stands.
-    `origins` gives the first subscript of each name that a ∑ runs over.
+    With `arrays`, which gives the dimensions of each, they may use matrix notation; `places` then
+    gathers where each part stands. `origins` gives the first subscript under a ∑, by name.
     """
 
-    arrays: Mapping[str, Shape] | None = None
+    arrays: Mapping[str, int] | None = None
     origins: Mapping[str, int] | None = None
     places: Places = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls,
-        texts: Sequence[str],
-        shapes: Mapping[str, Shape],
-        declared: Iterable[str],
-        arrays: bool,
-    ) -> "Notation":
-        """Arrays that only ever stand before a subscript call for no matrix notation."""
-        arrays = arrays or any(map(_OF_ARRAYS.search, texts)) or not _only_indexed(texts, shapes)
-        sums = any("\\sum" in text or SIGMA in text for text in texts)
-        origins = origins_in([tokenize(t, arrays) for t in texts], {*declared}) if sums else None
-        return cls(shapes if arrays else None, origins)
-
-
-def _only_indexed(texts: Sequence[str], shapes: Mapping[str, Shape]) -> bool:
-    if not shapes:
-        return True
-    try:
-        words = [word.translate(SPELL_GREEK) for text in texts for word in tokenize(text).words]
-    except FormulaError:
-        return False
-    uses = [words[k : k + 3] for k, word in enumerate(words) if word in shapes]
-    plain = all(use[1] == "[" and use[2] != "-" for use in uses)
-    return plain and {use[0] for use in uses} == {n for n in shapes if len(shapes[n]) == 1} == {
-        *shapes
-    }
 
 
 class Reading(NamedTuple):
@@ -299,10 +267,10 @@ class _Scope:
             declared = declared | {word for word in tokens.words if "cosec" in word}
         else:
             tokens = with_operators(tokens, declared | constants | columns)
-        if (shapes := self.notation.arrays) is None:
+        if (arrays := self.notation.arrays) is None:
             names = Names(tokens, declared, constants, columns, beside=self.beside)
         else:
-            names = ArrayNames(tokens, declared, constants, shapes, beside=self.beside)
+            names = ArrayNames(tokens, declared, constants, arrays, beside=self.beside)
         tokens = names.resolve()
         for k, word in enumerate(tokens.words if self.parts else ()):
             self._unused.pop(word, None)
@@ -311,7 +279,7 @@ class _Scope:
             if word in self.parts and self._looks_called(tokens, k):
                 advice = "write it alone, or put * before the bracket"
                 raise tokens.error(f"the part {word[:40]} takes no arguments; {advice}", k)
-        if shapes is None:
+        if arrays is None:
             return Parser(tokens, "E" in names.declared, self.parts)
         return ArrayParser(tokens, "E" in names.declared, self.parts, self.notation.places)
 
