@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import click
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -87,3 +88,12 @@ def test_windows_does_not_take_a_formula_for_a_pattern(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main(prog_name="symgd")
     assert json.loads(capsys.readouterr().out)["gradient"] == {"x": "2"}
+
+
+def test_arrays_come_from_files_which_are_never_written_over():
+    np.save("b.npy", [3, 6, 9])
+    line = 'minimize "||AW - b||^2 + ||W||^2" --params A=d.csv,b=b.npy --shapes W=2x1'
+    rows = np.array([[1, 2], [2, 4], [3, 6]])
+    best = np.linalg.solve(rows.T @ rows + np.eye(2), rows.T @ [3, 6, 9])
+    assert json.loads(run(f"{line} --json").stdout)["x"] == pytest.approx(best)
+    assert (run(f"{line} --history d.csv").exit_code, Path("d.csv").read_text()) == (2, DATA)
