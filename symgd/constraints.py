@@ -42,7 +42,7 @@ def with_constraints(
     formula = as_formula(source, bounds, start=x0, _constraints=constraints, **known)
     if not constraints:
         return formula, []
-    each = formula.signs, formula.read_parts[1:], formula.companions, formula.companion_shapes
+    each = formula.signs, formula.gaps, formula.companions, formula.companion_shapes
     read = [c for c in map(_constraint, *each) if 0 not in c.shape]
     if not formula.root.constant:  # else the constraints are the whole problem
         named = [*declared_names(x0, bounds, shapes, assume), *(formula.order or ())]

@@ -26,9 +26,8 @@ class Exported(Protocol):
     own_symbols: Mapping[str, Any]
     arrays: dict[str, Any]
     has_notation: bool
+    lowered: tuple[Node, Data]
 
-    @property
-    def lowered(self) -> tuple[Node, Data]: ...
     @property
     def written(self) -> Node: ...
     @property

@@ -12,17 +12,15 @@ from symgd.arithmetic.floats import Array
 from symgd.arithmetic.rows import shared_rows
 from symgd.assumptions import Assume, Assumption
 from symgd.function import Function
-from symgd.graph.elements import stem, write_out
+from symgd.graph.elements import write_out
 from symgd.graph.indices import Shape, axes
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import ZERO, Node, substitute, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
-from symgd.graph.structure import symbols
-from symgd.reading.matrices import sizes_of
+from symgd.params import ParamValues
 from symgd.reading.pasted import NO_ARRAYS
 from symgd.reading.problems import Known, Read, read_problem, with_symbols
-from symgd.reading.shapes import Shapes, used_whole
 from symgd.reading.symbols import times_of
 from symgd.reading.text import FormulaError, Reading, read_formula
 from symgd.report import (
@@ -30,12 +28,10 @@ from symgd.report import (
     Fields,
     Math,
     Reportable,
-    shorten,
     show_list,
     show_number,
-    suggestion,
 )
-from symgd.resolving import Constants, Resolved
+from symgd.resolving import Resolved, checked_shapes, require_names
 from symgd.variables import Layout, Point, name_of, read_shapes, shapes_in, show_shape, to_numbers
 
 if TYPE_CHECKING:
@@ -81,9 +77,9 @@ class Formula(Reportable):
         self._shapes, self.assumptions = read_shapes(shapes), dict[str, Assumption]()
         if isinstance(source, Formula):
             self.params, self.assumptions = source.params | self.params, source.assumptions
-        constants = Constants(self.params)
+        values = ParamValues(self.params)
         declared = (*(order or ()), *_declared, *self._shapes, *declared_names(assume))
-        arrays = shapes_in(_start) | self._shapes | constants.shapes
+        arrays = shapes_in(_start) | self._shapes | values.shapes
         dimensions = tuple((name, len(shape)) for name, shape in arrays.items())
         known = Known(declared, tuple(self.params), dimensions, bool(shapes) or _in_notation)
         if not isinstance(source, str | Read):
@@ -96,43 +92,22 @@ class Formula(Reportable):
             raise ValueError(f"{name} is both a variable and in params")
         if order is None and reading.heading is not None:
             order = [name for name in reading.heading if name not in self.params]
-        self.order, self.read_parts, arrays = order, [reading.root, *gaps], {}
+        self.order, parts, arrays = order, [reading.root, *gaps], dict[str, Shape]()
         self.has_notation = reading.places is not None or bool(shapes)
         if self.has_notation:
-            arrays = self._check_shapes(reading, constants, _start)
-        self.read = self.read_parts[0]
+            given = {**reading.shapes, **self._shapes}
+            require_names("shapes", given, parts, order or ())
+            parts, self._shapes, arrays = checked_shapes(parts, reading, values, given, _start)
+        self.read, *self.gaps = parts
         if assume or self.own_symbols:
-            self.assumptions = self._assumed(assume or {}, self.read_parts)
-        self._resolved = resolved = Resolved(self.read_parts, constants, arrays, self.own_symbols)
+            self.assumptions = self._assumed(assume or {}, parts)
+        resolved = Resolved(parts, values, arrays, oriented=self.own_symbols)
         self.layout, self.data = resolved.layout(order, self.assumptions), resolved.data
-        self.arrays = constants.arrays
+        self.arrays, self._resolved = values.arrays, resolved.parts[0]
+        self.lowered = resolved.lowered  # with its indices, however short, and the data for it
         self._require_fixed_times()
         self.root, *self.companions = map(stabilize, resolved.parts)
         self.companion_shapes = resolved.shapes[1:]
-
-    def _check_shapes(self, reading: Reading, constants: Constants, start: Any) -> dict[str, Shape]:
-        """Settle what the notation means. Returns the shapes of the arrays of variables."""
-        parts, self._shapes = self.read_parts, {**reading.shapes, **self._shapes}
-        in_start = shapes_in(start)
-        given = in_start | self._shapes | constants.shapes
-        of_matrices, sizes = sizes_of(self.own_symbols, given, self.params)
-        constants.add_sizes(sizes)
-        constants.require_shapes(self._shapes | of_matrices)
-        used = {stem(node.data) for node in symbols(parts)} | {*(self.order or ())}
-        for name in sorted(self._shapes.keys() - used):
-            hint = suggestion(name, sorted(used)[:1000])
-            raise ValueError(f"shapes names {shorten(name, 40)}, which is not in the formula{hint}")
-        whole = used_whole(parts, in_start | constants.shapes) & in_start.keys()
-        self._shapes = {name: in_start[name] for name in whole} | self._shapes
-        unnamed = () if isinstance(start, Mapping | None) else to_numbers(start, "the start").shape
-        own = {
-            name: shape
-            for name, shape in (self._shapes | of_matrices).items()
-            if name not in self.params
-        }
-        check = Shapes(parts, reading.places or {}, own | constants.shapes, constants.values)
-        self.read_parts, found = check.resolve(() if any(own.values()) else unnamed)
-        return {name: shape for name, shape in (own | found).items() if shape}
 
     @classmethod
     def over_rows(
@@ -142,7 +117,7 @@ class Formula(Reportable):
         formula = cls(ZERO)
         formula.read, formula.root, formula.layout = read, stabilize(root), layout
         formula.arrays, formula.data = columns, Data(columns, {})
-        formula.read_parts, formula._resolved.parts = [read], [root]
+        formula._resolved, formula.lowered = root, (root, formula.data)
         return formula
 
     def _assumed(self, assume: Assume, parts: Sequence[Node]) -> dict[str, Assumption]:
@@ -150,15 +125,9 @@ class Formula(Reportable):
         if not isinstance(assume, Mapping):
             raise ValueError('assume is a mapping by name, such as {"n": "positive"}')
         given = [(name, Assumption.of_symbol(own)) for name, own in self.own_symbols.items()]
-        known = {node.data for node in symbols(parts)} if assume else set()
-        known |= {stem(name) for name in known} | {*(self.order or ())}
-        for key, words in assume.items():
-            if (name := name_of(key)) not in known:
-                hint = suggestion(name, sorted(known)[:1000])
-                raise ValueError(
-                    f"assume names {shorten(name, 40)}, which is not in the formula{hint}"
-                )
-            given.append((name, Assumption.read(words)))
+        if assume:
+            require_names("assume", map(name_of, assume), parts, self.order or ())
+        given += [(name_of(key), Assumption.read(words)) for key, words in assume.items()]
         found = dict(self.assumptions)
         for name, assumption in (pair for pair in given if pair[1].words):
             found[name] = assumption = found.get(name, assumption) | assumption
@@ -190,7 +159,7 @@ class Formula(Reportable):
     @cached_property
     def written(self) -> Node:
         """The graph as read, with params put in and sums written out."""
-        return self.write_out(self._resolved.parts[0])[0]
+        return self.write_out(self._resolved)[0]
 
     def write_out(self, node: Node, shape: Shape = ()) -> list[Node]:
         """The elements of one of its graphs, with no indices."""
@@ -215,11 +184,6 @@ class Formula(Reportable):
 
         return Exports(self)
 
-    @property
-    def lowered(self) -> tuple[Node, Data]:
-        """The graph with its indices, however short, and the data that it reads."""
-        return self._resolved.lowered
-
     @cached_property
     def symbols(self) -> tuple[Any, ...]:
         """The variables in sympy, where an array is one: your own, if the formula came from it."""
@@ -230,7 +194,7 @@ class Formula(Reportable):
         """The formula as a sympy expression."""
         if self.has_notation:
             return self.exports.in_matrices()
-        with_sums = substitute([self.read], Constants(self.params).values)[0]
+        with_sums = substitute([self.read], ParamValues(self.params).values)[0]
         return self.exports.plain([with_sums if self.data else self.written])[0]
 
     @cached_property

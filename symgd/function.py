@@ -1,5 +1,6 @@
 """A graph as a function of a vector, with its derivatives, each built on first use."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -98,7 +99,8 @@ class Function:
         if self.table:
             return self.table.value_and_gradient(x)
         values = self._value_and_gradient(x)
-        return float(values[0]), np.asarray(values[1:])
+        value, gradient = float(values[0]), np.asarray(values[1:])
+        return value, gradient * value if math.isnan(value) else gradient
 
     def in_place(self, x: Array) -> tuple[Callable[[], float], Array]:
         """A call that gives the value at whatever x then holds, and the gradient that it fills."""

@@ -1,11 +1,8 @@
 """From graphs as read to ones in variables only: params put in, arrays lowered, names in order."""
 
 import math
-from collections.abc import Container, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from symgd.arithmetic.arrays import Data
 from symgd.assumptions import Assumption
@@ -13,75 +10,54 @@ from symgd.graph import notation
 from symgd.graph.elements import element_name, length_written_out, split_name, stem, write_out
 from symgd.graph.indices import Shape
 from symgd.graph.kinks import MAY_CANCEL, without_false_kinks
-from symgd.graph.nodes import SYMBOL, Node, number, substitute, symbol, walk
+from symgd.graph.nodes import SYMBOL, Node, substitute, walk
 from symgd.graph.ops import ELEMENT, SUM
-from symgd.graph.tensors import describe
+from symgd.graph.structure import symbols
+from symgd.params import ParamValues
 from symgd.reading.lowering import Lowering
+from symgd.reading.matrices import sizes_of
+from symgd.reading.shapes import Shapes, used_whole
+from symgd.reading.text import Reading
 from symgd.report import shorten, show_list, suggestion
-from symgd.variables import Layout, natural_order, to_numbers
+from symgd.variables import Layout, natural_order, shapes_in, to_numbers
 
 SHORT_SUMS = 400  # nodes; shorter than this, a formula is quicker written out than with indices
-_COPIED = 100_000  # elements; a larger array is the caller's own
 _MOST_NAMES = 10**6  # where each variable is a node of its own
 
 
-class Constants:
-    """The params as `values` to put in for symbols, and as `arrays`, dense or sparse."""
-
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self.values: dict[Node, Node] = {}
-        self.arrays: dict[str, Any] = {}
-        self._sizes: set[str] = set()
-        for name, value in given.items():
-            numbers = _numbers(value, f"{name} in params")
-            if numbers.ndim:
-                self.arrays[name] = numbers
-            elif hasattr(value, "denominator"):
-                exact = Fraction(int(value.numerator), int(value.denominator))
-                self.values[symbol(name)] = number(exact)
-            else:
-                self.values[symbol(name)] = number(float(numbers))
-        self.shapes: dict[str, Shape] = {name: a.shape for name, a in self.arrays.items()}
-
-    def add_sizes(self, sizes: Mapping[str, int]) -> None:
-        """The letters that are sizes of matrices. The formula need not use them."""
-        self.values |= {symbol(name): number(size) for name, size in sizes.items()}
-        self._sizes = set(sizes)
-
-    def require_shapes(self, declared: Mapping[str, Shape]) -> None:
-        """Give each array any shape that was declared for it, if that only adds an axis of one."""
-        for name, shape in declared.items():
-            own = self.shapes.get(name, () if symbol(name) in self.values else shape)
-            if [size for size in own if size > 1] != [size for size in shape if size > 1]:
-                raise ValueError(f"{name} is {describe(shape)}, but params has {describe(own)}")
-            if name in self.arrays:
-                self.arrays[name], self.shapes[name] = self.arrays[name].reshape(shape), shape
-
-    def require_used(self, nodes: Sequence[Node]) -> None:
-        names = {node.data for node in nodes if node.op is SYMBOL}
-        used = names | {*map(stem, names)} | self._sizes
-        for name in [*(node.data for node in self.values), *self.arrays]:
-            if name not in used:
-                hint = suggestion(name, sorted(names)[:1000])
-                raise ValueError(
-                    f"params gives {shorten(name, 40)}, which is not in the formula{hint}"
-                )
+def checked_shapes(
+    parts: Sequence[Node],
+    reading: Reading,
+    params: ParamValues,
+    declared: Mapping[str, Shape],
+    start: Any,
+) -> tuple[list[Node], dict[str, Shape], dict[str, Shape]]:
+    """Graphs in matrix notation with their meaning settled; the shapes that were declared, by any
+    means; and those of all the arrays of variables."""
+    in_start = shapes_in(start)
+    of_matrices, sizes = sizes_of(
+        reading.symbols, {**in_start, **declared} | params.shapes, params.given
+    )
+    params.add_sizes(sizes)
+    params.require_shapes({**declared, **of_matrices})
+    whole = used_whole(parts, in_start | params.shapes) & in_start.keys()
+    declared = {**{name: in_start[name] for name in whole}, **declared}
+    own = {n: shape for n, shape in (declared | of_matrices).items() if n not in params.given}
+    unnamed = () if isinstance(start, Mapping | None) else to_numbers(start, "the start").shape
+    check = Shapes(parts, reading.places or {}, own | params.shapes, params.values)
+    parts, inferred = check.resolve(() if any(own.values()) else unnamed)
+    return parts, declared, {name: shape for name, shape in (own | inferred).items() if shape}
 
 
-def _numbers(value: Any, role: str) -> Any:
-    if hasattr(value, "tocoo"):
-        numbers = value.tocsr().tocoo()  # in order, and with no entry twice
-        entries = to_numbers(numbers.data, role)
-    else:
-        numbers = entries = to_numbers(value, role)
-        if numbers.ndim and numbers.size <= _COPIED:
-            numbers = np.array(numbers, order="C")
-    with np.errstate(all="ignore"):
-        if not (math.isfinite(entries.sum()) or np.isfinite(entries).all()):
-            raise ValueError(f"{role} must be a finite number, or an array of them")
-    if 0 in numbers.shape:
-        raise ValueError(f"{role} is empty")
-    return numbers
+def require_names(
+    keyword: str, names: Iterable[str], parts: Sequence[Node], others: Iterable[str]
+) -> None:
+    """Refuse a name that is neither in the graphs nor among the `others`."""
+    known = {node.data for node in symbols(parts)}
+    known |= {*map(stem, known), *others}
+    for name in (name for name in names if name not in known):
+        hint = suggestion(name, sorted(known)[:1000])
+        raise ValueError(f"{keyword} names {shorten(name, 40)}, which is not in the formula{hint}")
 
 
 class Resolved:
@@ -94,7 +70,7 @@ class Resolved:
     def __init__(
         self,
         parts: Sequence[Node],
-        params: Constants,
+        params: ParamValues,
         shapes: Mapping[str, Shape],
         oriented: Container[str],
     ) -> None:

@@ -216,7 +216,9 @@ def test_a_matrix_of_one_column_still_has_one_weight():
 
 
 def test_arrays_keep_their_shapes():
-    result = minimize("||AW - B||_F^2 + t^2", {"W": np.zeros((3, 2)), "t": 1}, params=given("AB"))
+    result = minimize(
+        "R = AW - B; ||R||_F^2 + t^2", {"W": np.zeros((3, 2)), "t": 1}, params=given("AB")
+    )
     assert result["W"] == pytest.approx(np.linalg.lstsq(A, B)[0])
     assert result["W[2, 1]"] == result.point["W[2][1]"] == result["W"][2, 1]
     assert "W = [[" in repr(result) and "A = 5 by 3 values" in repr(result)

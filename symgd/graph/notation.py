@@ -38,4 +38,8 @@ STACK = _define("stack")  # (entry, ...), as in [1, 2]
 SLICE, OPEN = _define("slice"), _define("open")  # (start, stop, step), any of which may be OPEN()
 FAMILY = _define("family")  # (body, index symbol, first, last, index symbol, ...)
 
+# Signs with two meanings, until the shapes are known. Those of NumPy stand in a text that uses @.
+BESIDE, STAR, NUMPY_STAR = map(_define, ["beside", "star", "numpy_star"])  # (left, right)
+SLASH, CARET, NUMPY_CARET = map(_define, ["slash", "caret", "numpy_caret"])  # (as for numbers)
+
 SPELLINGS: dict[Op, str] = {SUM_OF: "sum", MAX_OF: "max", MIN_OF: "min", LENGTH: "sqrt"}

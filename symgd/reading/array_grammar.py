@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from symgd.graph import notation, ops
 from symgd.graph.nodes import DIV, LOG, MUL, ONE, SYMBOL, TWO, Node, Op, symbol
+from symgd.graph.notation import BESIDE, CARET, NUMPY_CARET, NUMPY_STAR, SLASH, STAR
 from symgd.reading import array_names
 from symgd.reading.array_names import AXIS, FOR, OF_ARRAYS, ORDER, TRANSPOSED
 from symgd.reading.constants import literal
@@ -15,10 +16,6 @@ from symgd.reading.tokens import CLOSERS, SUBSCRIPT, Tokens
 
 # For each node, the error that points at where it was written.
 Places: TypeAlias = dict[Node, Callable[[str], FormulaError]]
-
-# Signs with two meanings. Those of NumPy stand in a text that uses @.
-BESIDE, STAR, NUMPY_STAR = Op("beside"), Op("star"), Op("numpy_star")  # (left, right)
-SLASH, CARET, NUMPY_CARET = Op("slash"), Op("caret"), Op("numpy_caret")  # (element by element)
 
 _ORDERS = {"inf": notation.INFINITY(), "infty": notation.INFINITY(), "F": notation.FROBENIUS()}
 _CONSTANTS = {array_names.INFINITY: _ORDERS["inf"], array_names.FROBENIUS: _ORDERS["F"]}

@@ -27,19 +27,11 @@ from symgd.graph.nodes import (
     symbol,
     walk,
 )
-from symgd.graph.notation import INNER_PRODUCT
+from symgd.graph.notation import BESIDE, CARET, INNER_PRODUCT, NUMPY_CARET, NUMPY_STAR, SLASH, STAR
 from symgd.graph.printing import as_math
 from symgd.graph.structure import symbols
 from symgd.graph.tensors import Misfit, Tensor, describe, fits
-from symgd.reading.array_grammar import (
-    BESIDE,
-    CARET,
-    NUMPY_CARET,
-    NUMPY_STAR,
-    SLASH,
-    STAR,
-    Places,
-)
+from symgd.reading.array_grammar import Places
 from symgd.reading.errors import FormulaError
 from symgd.reading.lowering import Lowering, free_symbols
 
