@@ -15,8 +15,11 @@ from symgd.function import Function
 from symgd.graph.derivatives import gradient
 from symgd.graph.elements import element_name
 from symgd.graph.indices import Shape, axes_of
+from symgd.graph.kinks import without_false_kinks
 from symgd.graph.nodes import Node, symbol
 from symgd.graph.stable import stabilize
+from symgd.graph.tensors import describe
+from symgd.reading.lowering import Lowering
 from symgd.variables import Layout
 
 
@@ -26,7 +29,7 @@ class Exported(Protocol):
     own_symbols: Mapping[str, Any]
     arrays: dict[str, Any]
     has_notation: bool
-    lowered: tuple[Node, Data]
+    with_params: Node
 
     @property
     def written(self) -> Node: ...
@@ -87,15 +90,26 @@ class Exports:
     def _in_matrices(self) -> bool:
         return bool(self._layout.shapes) and len(self.arguments) == len(self._layout.blocks)
 
+    def _lowered(self, by_name: bool = True) -> tuple[Node, Data]:
+        """The graph with its indices, however short. If `by_name`, sparse data is not opened."""
+        arrays = {
+            name: np.broadcast_to(0.0, array.shape) if by_name and hasattr(array, "nnz") else array
+            for name, array in self._of.arrays.items()
+        }
+        shapes = {name: array.shape for name, array in arrays.items()} | self._layout.shapes
+        lowering = Lowering(shapes, arrays, self._of.own_symbols)
+        (found,) = lowering.lower([self._of.with_params])
+        return without_false_kinks([found.node])[0], lowering.data
+
     def in_matrices(self) -> Any:
-        root, data = self._of.lowered
+        root, data = self._lowered()
         return MatrixForms(self._symbols, data).of(root)
 
     def gradient(self) -> list[Any]:
         if self._arrays and not any(
             self._layout.blocks[n] for n in self._layout.blocks.keys() - self._arrays
         ):
-            root, data = self._of.lowered
+            root, data = self._lowered()
             forms, inputs = MatrixForms(self._symbols, data), self._layout.inputs
             pairs = zip(gradient(stabilize(root), inputs), inputs, strict=True)
             return [forms.of(part, axes_of(node)) for part, node in pairs]
@@ -114,7 +128,7 @@ class Exports:
         if library == "jax" and self._in_matrices:
             from symgd.arithmetic.jax_arrays import in_jax
 
-            (root, data), inputs = of.lowered, self._layout.inputs
+            (root, data), inputs = self._lowered(by_name=False), self._layout.inputs
             parts = zip(
                 gradient(root := stabilize(root), inputs), map(axes_of, inputs), strict=True
             )
@@ -126,6 +140,8 @@ class Exports:
             function = self._by_elements(function) if self._layout.shapes else function
 
         def value_and_gradient(*point: Any) -> tuple[Any, list[Any]]:
+            if self._layout.shapes:
+                self._require_shapes(point)
             value, *partials = function(*point)
             return value, partials
 
@@ -141,13 +157,22 @@ class Exports:
 
     def _by_elements(self, function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
         def on_arrays(*point: Any) -> list[Any]:
-            self._require_count(point)
             arrays = (np.array(p.tolist() if hasattr(p, "tolist") else p, object) for p in point)
             value, *partials = function(*(element for array in arrays for element in array.flat))
             found = np.array(partials, object)
             return [value, *(self._layout.part(found, name)[()] for name in self.arguments)]
 
         return on_arrays
+
+    def _require_shapes(self, point: Sequence[Any]) -> None:
+        self._require_count(point)
+        for name, value in zip(self.arguments, point, strict=True):
+            given = np.shape(
+                value if hasattr(value, "shape") or not hasattr(value, "tolist") else value.tolist()
+            )
+            shape = self._layout.shapes.get(name, ())
+            if [size for size in given if size > 1] != [size for size in shape if size > 1]:
+                raise ValueError(f"{name} is {describe(shape)}, not {describe(given)}")
 
     def _require_count(self, point: Sequence[Any]) -> None:
         if len(point) != len(self.arguments):

@@ -15,7 +15,7 @@ from symgd.function import Function
 from symgd.graph.elements import write_out
 from symgd.graph.indices import Shape, axes
 from symgd.graph.node_table import without_collection
-from symgd.graph.nodes import ZERO, Node, substitute, symbol
+from symgd.graph.nodes import ZERO, Node, symbol
 from symgd.graph.printing import as_math
 from symgd.graph.stable import stabilize
 from symgd.params import ParamValues
@@ -95,16 +95,21 @@ class Formula(Reportable):
         self.order, parts, arrays = order, [reading.root, *gaps], dict[str, Shape]()
         self.has_notation = reading.places is not None or bool(shapes)
         if self.has_notation:
-            given = {**reading.shapes, **self._shapes}
+            given, named = (
+                {**reading.shapes, **self._shapes},
+                [*declared, *(order or ()), *reading.symbols],
+            )
             require_names("shapes", given, parts, order or ())
-            parts, self._shapes, arrays = checked_shapes(parts, reading, values, given, _start)
+            parts, self._shapes, arrays = checked_shapes(
+                parts, reading, values, given, _start, named
+            )
         self.read, *self.gaps = parts
         if assume or self.own_symbols:
             self.assumptions = self._assumed(assume or {}, parts)
         resolved = Resolved(parts, values, arrays, oriented=self.own_symbols)
         self.layout, self.data = resolved.layout(order, self.assumptions), resolved.data
         self.arrays, self._resolved = values.arrays, resolved.parts[0]
-        self.lowered = resolved.lowered  # with its indices, however short, and the data for it
+        self.with_params = resolved.unlowered  # as it was read, with the numbers of params put in
         self._require_fixed_times()
         self.root, *self.companions = map(stabilize, resolved.parts)
         self.companion_shapes = resolved.shapes[1:]
@@ -117,7 +122,7 @@ class Formula(Reportable):
         formula = cls(ZERO)
         formula.read, formula.root, formula.layout = read, stabilize(root), layout
         formula.arrays, formula.data = columns, Data(columns, {})
-        formula._resolved, formula.lowered = root, (root, formula.data)
+        formula._resolved, formula.with_params = root, read
         return formula
 
     def _assumed(self, assume: Assume, parts: Sequence[Node]) -> dict[str, Assumption]:
@@ -194,8 +199,7 @@ class Formula(Reportable):
         """The formula as a sympy expression."""
         if self.has_notation:
             return self.exports.in_matrices()
-        with_sums = substitute([self.read], ParamValues(self.params).values)[0]
-        return self.exports.plain([with_sums if self.data else self.written])[0]
+        return self.exports.plain([self.with_params if self.data else self.written])[0]
 
     @cached_property
     def gradient(self) -> list[Any]:

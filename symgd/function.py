@@ -100,7 +100,9 @@ class Function:
             return self.table.value_and_gradient(x)
         values = self._value_and_gradient(x)
         value, gradient = float(values[0]), np.asarray(values[1:])
-        return value, gradient * value if math.isnan(value) else gradient
+        if self.data and not math.isfinite(value):  # a sum that overflowed leaves false zeros
+            gradient[(gradient == 0) | math.isnan(value)] = math.nan
+        return value, gradient
 
     def in_place(self, x: Array) -> tuple[Callable[[], float], Array]:
         """A call that gives the value at whatever x then holds, and the gradient that it fills."""

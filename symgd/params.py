@@ -10,6 +10,7 @@ import numpy as np
 from symgd.graph.elements import stem
 from symgd.graph.indices import Shape
 from symgd.graph.nodes import SYMBOL, Node, number, symbol
+from symgd.graph.ops import ELEMENT
 from symgd.graph.tensors import describe
 from symgd.report import shorten, suggestion
 from symgd.variables import to_numbers
@@ -49,6 +50,12 @@ class ParamValues:
                 raise ValueError(f"{name} is {describe(shape)}, but params has {describe(own)}")
             if name in self.arrays:
                 self.arrays[name], self.shapes[name] = self.arrays[name].reshape(shape), shape
+
+    def refuse_masks(self, nodes: Sequence[Node]) -> None:
+        """True and False would count as the positions 1 and 0."""
+        for name in (s.data for node in nodes if node.op is ELEMENT for s in node.args[1:]):
+            if name in self.arrays and np.asarray(self.given[name]).dtype == bool:
+                raise ValueError(f"{name} is a mask; give its positions, as np.flatnonzero({name})")
 
     def require_used(self, nodes: Sequence[Node]) -> None:
         names = {node.data for node in nodes if node.op is SYMBOL}

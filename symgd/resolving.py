@@ -1,7 +1,7 @@
 """From graphs as read to ones in variables only: params put in, arrays lowered, names in order."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from symgd.arithmetic.arrays import Data
@@ -31,6 +31,7 @@ def checked_shapes(
     params: ParamValues,
     declared: Mapping[str, Shape],
     start: Any,
+    named: Collection[str],
 ) -> tuple[list[Node], dict[str, Shape], dict[str, Shape]]:
     """Graphs in matrix notation with their meaning settled; the shapes that were declared, by any
     means; and those of all the arrays of variables."""
@@ -40,11 +41,12 @@ def checked_shapes(
     )
     params.add_sizes(sizes)
     params.require_shapes({**declared, **of_matrices})
+    params.refuse_masks(walk(parts))
     whole = used_whole(parts, in_start | params.shapes) & in_start.keys()
     declared = {**{name: in_start[name] for name in whole}, **declared}
     own = {n: shape for n, shape in (declared | of_matrices).items() if n not in params.given}
     unnamed = () if isinstance(start, Mapping | None) else to_numbers(start, "the start").shape
-    check = Shapes(parts, reading.places or {}, own | params.shapes, params.values)
+    check = Shapes(parts, reading.places or {}, own | params.shapes, params.values, named)
     parts, inferred = check.resolve(() if any(own.values()) else unnamed)
     return parts, declared, {name: shape for name, shape in (own | inferred).items() if shape}
 
@@ -79,7 +81,7 @@ class Resolved:
         if params.values or params.arrays:
             params.require_used(self._nodes)
         self.parts = substitute(parts, params.values) if params.values else [*parts]
-        self.lowered = self.parts[0], Data({}, {})
+        self.unlowered = self.parts[0]
         self.shapes: list[Shape] = [()] * len(parts)
         self.data: Data | None = None
         self._spans: Mapping[str, tuple[range, ...]] = {}
@@ -100,7 +102,6 @@ class Resolved:
     def _lower(self, lowering: Lowering) -> None:
         found = lowering.lower(self.parts)
         self.parts = [tensor.node for tensor in found]
-        self.lowered = self.parts[0], lowering.data
         self.shapes = [() if tensor.is_number else tensor.shape for tensor in found]
         if self.shapes[0]:
             raise ValueError(f"a formula is one number, not {found[0]}; give each array an index")

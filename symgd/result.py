@@ -229,6 +229,8 @@ class Result(Reportable):
         for text, multiplier in list(self.multipliers.items())[:12]:
             label = "multipliers" if np.ndim(multiplier) else "multiplier"
             rows.append(("active", f"{text}  ({label} {show_array(np.asarray(multiplier), 6)})"))
+        if (more := len(self.multipliers) - 12) > 0:
+            rows.append(("active", f"and {more:,} more"))
         return [f"{self.status}: {self.message}", Fields([*rows, *self.method_fields()])]
 
     def method_fields(self) -> list[tuple[str, str | Math]]:

@@ -136,6 +136,28 @@ SPELLINGS = [
         "",
         lambda x: np.log(x[0] ** 0.5 + x[1] ** 2 + x[2] ** 0.5),
     ),
+    (
+        [r"\sum_{j=1}^2 \|W_{:,j}\|", "sum(norm(W, axis=0))", "||W[:, 0]|| + ||W[:, 1]||"],
+        "",
+        lambda w: norm(w, axis=0).sum(),
+    ),
+    (["sum(x ⊙ Qx)", "sum(x*Qx)", "x · (Qx)", "x⊤Qx", "x.'*Q*x"], "Q", lambda x: x @ Q @ x),
+    (
+        [r"\|W^TW - I_2\|_F^2", "np.linalg.norm(W.T@W - np.eye(2))**2"],
+        "",
+        lambda w: norm(w.T @ w - np.eye(2)) ** 2,
+    ),
+    (
+        [r"\sum_{i=1}^5 (x^T A^{(i)} - b^{(i)})^2", r"\sum_{i=1}^5 (x \cdot A_i - b_i)^2"],
+        "Ab",
+        lambda x: norm(A @ x - b) ** 2,
+    ),
+    (
+        [r"\|W\mathbf{1} - 2\mathbf{1}\|^2", "||W@ones(2) - 2||^2"],
+        "",
+        lambda w: norm(w.sum(axis=1) - 2) ** 2,
+    ),
+    (["||(A@W)[[0, 1, 4]]||_F^2"], "A", lambda w: norm((A @ w)[[0, 1, 4]]) ** 2),
     (["sum(log(x)[[0, 2, 2]])"], "", lambda x: np.log(x[[0, 2, 2]]).sum()),
 ]
 
@@ -170,6 +192,12 @@ def test_spellings(text, names, twin, both_ways):
         ("x + sum(softmax(Q))", "Q", "softmax", "axis"),
         ("sum(np.max(Q, 1))*x", "Q", "np", "axis=1"),
         ("x + sum(Q, axis=2)", "Q", "sum", "no axis 2"),
+        ("c^T I c x", "c", "I", "may be the identity"),
+        ("‖c‖2 x", "c", "2", "the norm's order"),
+        ("x ||c × c||", "c", "×", "cross product"),
+        ("x sum(c) + c(2)", "c", "c(", "square brackets"),
+        ("x ||c - [1 -2 3]||", "c", "[", "commas"),
+        ("x*np.trace(Q*S)", "QS", "*", "a matrix product fits too"),
         ("det(A)*x", "A", "det", "square"),
         ("c_1*x + sum(c)", "c", "c_1", "from 0 or from 1"),
         ("sum(c) + sum(z)", "c", "sum(z)", "takes an array"),
@@ -181,6 +209,18 @@ def test_refusals_point_at_the_cause(text, names, place, message):
     with pytest.raises(FormulaError, match=message) as refusal:
         Formula(text, params=given(names))
     assert text[refusal.value.position :].startswith(place[0])
+
+
+def test_a_mask_is_not_taken_for_positions():
+    with pytest.raises(ValueError, match="k is a mask"):
+        Formula("sum(x[k]^2)", params={"k": np.array([True, False, True])}, shapes={"x": 3})
+
+
+def test_subscripts_in_a_family_are_elements():
+    moves = ["x_{t+1} = x_t + u_t for t in 0..T-1", "x_0 = 1"]
+    cost = r"\sum_{t=1}^{T} x_t^2 + \sum_{t=0}^{T-1} u_t^2"
+    path = minimize(cost, 0, params={"T": 2}, constraints=moves)
+    assert path["x"] == pytest.approx([1, 0.4, 0.2])  # by the Riccati recursion
 
 
 def test_text_without_whole_arrays_keeps_its_reading():
@@ -316,6 +356,29 @@ def test_many_rows_go_by_blocks(order, monkeypatch):
     assert found[0] == pytest.approx((rows.T @ (p - params["Y"])).ravel())
     assert found[1] == pytest.approx(found[0], rel=1e-13)
     assert f.hess(W)[::2, ::2] == pytest.approx(rows.T * p.prod(axis=1) @ rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "twin"),
+    [
+        ("||X@x - t + mean(t)||^2", lambda rows, t: norm(rows @ x - t + t.mean()) ** 2),
+        (
+            "||(X@x)[[0, 1, 900]]||^2 + t[0]",
+            lambda rows, t: norm(rows[[0, 1, 900]] @ x) ** 2 + t[0],
+        ),
+        ("||(X@x)[:-1] - t[1:]||^2", lambda rows, t: norm(rows[:-1] @ x - t[1:]) ** 2),
+    ],
+)
+def test_rows_that_need_each_other_are_not_parted(text, twin, monkeypatch):
+    monkeypatch.setattr(row_blocks, "BLOCK_ELEMENTS", 1)
+    rows, t = RNG.normal(size=(1025, 3)), RNG.normal(size=1025)
+    assert Formula(text, params={"X": rows, "t": t}).fun(x) == pytest.approx(twin(rows, t))
+
+
+def test_a_sum_of_sparse_matrices_stays_sparse():
+    ends = sparse.diags_array([np.ones(50_000), np.ones(49_999)], offsets=[0, 1])
+    f = Formula("x^T (L + L^T + 2I) x / 2", params={"L": ends})
+    assert abs(f.hess(1, sparse=True) - ends - ends.T - 2 * sparse.eye_array(50_000)).max() == 0
 
 
 def test_a_sparse_matrix_stays_sparse():

@@ -312,7 +312,7 @@ class Workspace:
     def _pages(self, node: Node, view: Array) -> list[Array]:
         """The same view of each page, if it is one of a paged input."""
         pages = self._paged.get(node.args[0] if node.op is LOAD else node)
-        if pages is None:
+        if pages is None or len(pages) == 1:
             return [view]
         assert np.may_share_memory(view, pages)
         return list(as_strided(view, (len(pages), *view.shape), (pages.strides[0], *view.strides)))

@@ -146,7 +146,10 @@ class Jacobian:
             width = n + sum(count(source.free) for source in sources)
             matrix = csr_array((values[part], (rows, columns)), (height, width))
             if sources:
-                matrix = matrix @ vstack([eye_array(n), *map(known.get, sources)], format="csr")
+                chained = vstack([eye_array(n), *map(known.get, sources)], format="csr")
+                most = min(int(np.diff(chained.indptr)[matrix.indices].sum()), height * n)
+                require_room([2 * most], "the sparse derivatives")
+                matrix = matrix @ chained
             known[node] = matrix
         return matrix
 

@@ -14,6 +14,7 @@ from symgd.graph.elements import element_name, write_out
 from symgd.graph.indices import (
     COFACTORS,
     DET,
+    INDEX,
     INV,
     LOAD,
     LOGDET,
@@ -28,6 +29,7 @@ from symgd.graph.indices import (
     sizes,
     total,
     transposed_inverse,
+    value_of,
 )
 from symgd.graph.nodes import (
     ADD,
@@ -57,6 +59,7 @@ from symgd.graph.nodes import (
 
 Side: TypeAlias = Index | None  # what the rows or the columns run over; None if there is one
 _LONGEST_EXPLICIT = 20_000  # nodes
+_LONGEST_OPEN = 12  # nodes in a number that sympy may look into
 _ELEMENT = symbol("#element")
 
 
@@ -66,6 +69,7 @@ class MatrixForms:
     def __init__(self, symbols: Mapping[str, Any], data: Data) -> None:
         self._symbols, self._data = dict(symbols), data
         self._known: dict[tuple[Node, Side, Side], Any] = {}
+        self._held: dict[Any, Any] = {}
 
     def of(self, root: Node, axes: Axes = ()) -> Any:
         """A number, or a matrix with some axes. A vector is a column."""
@@ -74,7 +78,7 @@ class MatrixForms:
             entries = to_sympy(write_out(root, self, _LONGEST_EXPLICIT, axes), self._symbols)
             return sympy.ImmutableDenseNDimArray(entries, [index.size for index in axes])
         (root,) = rewrite(rewrite([root], _plain), with_products)
-        return self._matrix(root, rows, columns) if axes else self._number(root)
+        return self._released(self._matrix(root, rows, columns) if axes else self._number(root))
 
     def element(self, name: str, place: Sequence[int]) -> Node:
         if name not in self._symbols:
@@ -90,9 +94,21 @@ class MatrixForms:
         stop = {node for node in walk([root]) if node.op.free}
         inner = {n: symbol(f"#part{k}") for k, n in enumerate(walk([root], stop)) if n in stop}
         parts = {name.data: _entry(self._matrix(node, None, None)) for node, name in inner.items()}
-        return to_sympy(substitute([root], inner), {**self._symbols, **parts, "#element": element})[
-            0
-        ]
+        (found,) = to_sympy(
+            substitute([root], inner), self._symbols | parts | {"#element": element}
+        )
+        return found if element else self._hold(found, root)
+
+    def _hold(self, number: Any, node: Node) -> Any:
+        """A name for a long number, which each product of matrices would else simplify anew."""
+        if len(walk([node])) <= _LONGEST_OPEN:
+            return number
+        self._held[name := sympy.Dummy()] = self._released(number)
+        return name
+
+    def _released(self, expr: Any) -> Any:
+        with sympy.evaluate(False):
+            return expr.xreplace(self._held)
 
     def _matrix(self, node: Node, rows: Side, columns: Side) -> Any:
         if (key := (node, rows, columns)) not in self._known:
@@ -115,7 +131,8 @@ class MatrixForms:
     def _explicit(self, node: Node, rows: Side, columns: Side) -> Any:
         (node,) = rewrite([node], _as_sum)
         nodes = write_out(node, self, _LONGEST_EXPLICIT, [*filter(None, (rows, columns))])
-        return sympy.ImmutableMatrix(_size(rows), _size(columns), to_sympy(nodes, self._symbols))
+        entries = [*map(self._hold, to_sympy(nodes, self._symbols), nodes)]
+        return sympy.ImmutableMatrix(_size(rows), _size(columns), entries)
 
     def _by_form(self, node: Node, rows: Side, columns: Side) -> Any:
         op, args = node.op, node.args
@@ -125,11 +142,8 @@ class MatrixForms:
         if op is LOAD:
             return self._loaded(args[0], positions_of(node), rows, columns)
         if op is SCATTER and len(node.free) == 2 and len({*positions_of(node).values()}) == 1:
-            if (
-                not (along := args[2].data)
-                or along.size != _size(rows)
-                or along.size != _size(columns)
-            ):
+            along = args[2].data
+            if args[2].op is not INDEX or {_size(rows), _size(columns)} != {along.size}:
                 return None
             if not args[0].free:
                 return self._number(args[0]) * sympy.Identity(along.size)
@@ -158,12 +172,10 @@ class MatrixForms:
         starts = [*(found[0] for found in lines if found), 0][:2]
         new = [*(next(iter(found[1]), None) for found in lines if found), None][:2]
         if new[0] and new[0] == new[1]:
-            is_whole = full == (new[0].size,) * 2
-            return (
-                (sympy.DiagonalOf(whole) if rows else sympy.DiagonalOf(whole).T)
-                if is_whole
-                else None
-            )
+            if full != (new[0].size,) * 2:
+                return None
+            diagonal = sympy.HadamardProduct(whole, sympy.Identity(full[0])) * _ones(new[0], None)
+            return diagonal if rows else diagonal.T
         if full != (shape := tuple(map(_size, new))):
             if shape == (1, 1):
                 return sympy.ImmutableMatrix([MatrixElement(whole, *starts)])
@@ -187,6 +199,11 @@ class MatrixForms:
         if len(over) != 1:
             return None
         (inner,) = over
+        if body.op is LOAD and len(square := axes_of(body.args[0])) == 2 and not (rows or columns):
+            is_diagonal = {*positions_of(body).values()} == {value_of(inner)}
+            if is_diagonal and sizes(square) == (inner.size,) * 2:
+                trace = sympy.Trace(self._matrix(body.args[0], *square))
+                return sympy.ImmutableMatrix([self._number(scale) * trace])
         for left, right in (a, b), (b, a):
             if left.free <= {rows, inner} and right.free <= {inner, columns}:
                 product = self._matrix(left, rows, inner) * self._matrix(right, inner, columns)

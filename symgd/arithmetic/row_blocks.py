@@ -28,13 +28,14 @@ from symgd.graph.indices import (
     positions_of,
     renaming,
     space,
+    union,
     value_of,
 )
 from symgd.graph.nodes import Index, Node, substitute, walk
 from symgd.graph.structure import dependents
 
 BLOCK_ELEMENTS = 1 << 19  # in the arrays of one block
-_FEWEST_ROWS, _MOST_SHARES = 256, 32
+FEWEST_ROWS, _MOST_SHARES = 256, 32
 _ROUND = 4  # the number of blocks is a multiple of this, so that threads end together
 _APART = 10**7  # added to the label of a block's rows, which makes them its last axis
 
@@ -47,6 +48,7 @@ class _Split:
     sums: list[Node]
     columns: list[Node]
     in_place: set[Node]  # the columns that only matrix products read, and that need no copy
+    constants: list[Node]  # which may have been worked out from whole columns
     indices: set[Index]  # those that run over the rows
     width: int  # the elements that are stored for each row
 
@@ -59,7 +61,7 @@ def array_program(
     if split is None:
         return ArrayProgram(groups, outputs, data)
     rows = next(iter(split.indices)).size
-    blocks = math.ceil(rows / max(_FEWEST_ROWS, BLOCK_ELEMENTS // split.width))
+    blocks = math.ceil(rows / max(FEWEST_ROWS, BLOCK_ELEMENTS // split.width))
     if blocks == 1:
         return ArrayProgram(groups, outputs, data)
     blocks += -blocks % _ROUND
@@ -80,13 +82,14 @@ def _split(inputs: tuple[Node, ...], outputs: tuple[Node, ...]) -> _Split | None
         """Whether each row of a node needs only that row of its arguments."""
         if node.op is LOAD:
             pairs = [(i, p) for i, p in positions_of(node).items() if row_indices(p.free | {i})]
-            return len(pairs) == 1 and pairs[0][1].op is INDEX and pairs[0][0].size == rows
+            return len(pairs) == 1 and renaming(dict(pairs)) is not None
         if node.op in (TOTAL, CONTRACT, LARGEST):
-            return len(row_indices(space(node))) == 1
+            terms = node.args[: 1 + (node.op is CONTRACT)]
+            return len(row_indices(space(node))) == 1 and all(n.op is not INDEX for n in terms)
         plain = not node.op.free and all(arg.op is not INDEX for arg in node.args)
         return bool(node.args) and plain and len(row_indices(node.free)) == 1
 
-    steps = [node for node in order if node in moving and row_indices(space(node))]
+    steps = [node for node in order if node in moving and row_indices(union([node, *node.args]))]
     sums = [node for node in steps if not row_indices(node.free)]
     later = dependents(order, sums)
     waits = any(arg in later for node in steps for arg in node.args)
@@ -109,8 +112,9 @@ def _split(inputs: tuple[Node, ...], outputs: tuple[Node, ...]) -> _Split | None
     copied |= {
         n.args[0] for n in inside if n.op is LOAD and (n in copied or not renaming(positions_of(n)))
     }
+    constants = [node for node in inside if node in fixed and not row_indices(node.free)]
     in_place = {node for node in columns if len(node.free) == 2 and node not in copied}
-    return _Split(roots, sums, columns, in_place, indices, max(width, 1))
+    return _Split(roots, sums, columns, in_place, constants, indices, max(width, 1))
 
 
 class _ByBlocks:
@@ -154,7 +158,8 @@ class _ByBlocks:
             for k, node in enumerate(split.columns)
         }
         renamed = {value_of(old): value_of(new) for old, new in shorter.items()}
-        outputs = [(node, axes_of(node)) for node in substitute(split.sums, renamed | blocks)]
+        renamed |= blocks | {node: node for node in split.constants}
+        outputs = [(node, axes_of(node)) for node in substitute(split.sums, renamed)]
         groups = [
             [blocks[n] for n in blocks if (n in split.in_place) == own] for own in (False, True)
         ]

@@ -8,7 +8,7 @@ from symgd.reading.lists import is_enclosed, split
 from symgd.reading.sources import read_stdin
 
 _ARRAY_FILES = (".npy", ".csv", ".tsv", ".txt", ".dat", ".gz", ".xlsx", ".xls", ".ods")
-_DEEPEST = 3  # brackets within brackets that are taken for lists
+_DEEPEST = 7  # names, brackets and commas within one another that are taken for lists
 
 
 def read_values(text: str, nesting: int = 0) -> Any:

@@ -33,7 +33,7 @@ AXIS, INFINITY, FROBENIUS = _define("axis"), _define("inf"), _define("fro")
 
 TRACE, DETERMINANT, DIAG = _define("tr"), _define("det"), _define("diag")
 IDENTITY = _define("eye")  # (size)
-FILLED = _define("full")  # (value, rows, columns)
+FILLED = _define("full")  # (0 or 1, size, ...)
 STACK = _define("stack")  # (entry, ...), as in [1, 2]
 SLICE, OPEN = _define("slice"), _define("open")  # (start, stop, step), any of which may be OPEN()
 FAMILY = _define("family")  # (body, index symbol, first, last, index symbol, ...)
@@ -41,5 +41,8 @@ FAMILY = _define("family")  # (body, index symbol, first, last, index symbol, ..
 # Signs with two meanings, until the shapes are known. Those of NumPy stand in a text that uses @.
 BESIDE, STAR, NUMPY_STAR = map(_define, ["beside", "star", "numpy_star"])  # (left, right)
 SLASH, CARET, NUMPY_CARET = map(_define, ["slash", "caret", "numpy_caret"])  # (as for numbers)
+EITHER_STAR, EITHER_CARET = map(_define, ["either_star", "either_caret"])  # beside np., with no @
+RAISED_DOT, CROSS = _define("raised_dot"), _define("cross")  # these are * but between vectors
+TIMES_ONES = _define("times_ones")  # (left), before a bold 1
 
 SPELLINGS: dict[Op, str] = {SUM_OF: "sum", MAX_OF: "max", MIN_OF: "min", LENGTH: "sqrt"}

@@ -220,6 +220,10 @@ _TEXT_OF_ARRAYS: dict[Op, Form] = {
     notation.FROBENIUS: lambda: (ATOM, ["'fro'"]),
     notation.STACK: lambda *entries: (ATOM, ["[", *_listed(entries), "]"]),
     notation.SLICE: _slice,
+    notation.FILLED: lambda value, *sizes: (
+        ATOM,
+        ["ones(" if value is ONE else "zeros(", *_listed(sizes), ")"],
+    ),
 }
 
 
@@ -337,6 +341,7 @@ _LATEX_OF_ARRAYS: dict[Op, Form] = {
     notation.TO_THE: lambda a, b: (POWER, [(a, ATOM), r"^{\circ ", (b, ATOM), "}"]),
     notation.TRANSPOSE: lambda a: (POWER, [(a, ATOM), r"^{\top}"]),
     notation.INVERSE: lambda a: (POWER, [(a, ATOM), "^{-1}"]),
+    notation.FILLED: lambda value, *sizes: (ATOM, [rf"\mathbf{{{value.data}}}"]),
     notation.IDENTITY: lambda size: (ATOM, ["I"]),
     notation.NORM: _latex_norm,
     notation.AXIS: lambda k: (ATOM, [r"\mathrm{axis}=", (k, SUM)]),

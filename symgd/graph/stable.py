@@ -69,10 +69,9 @@ def _stable_log(x: Node) -> Node:
         return -ops.SOFTPLUS(-x.args[0])
     if x.op is DET:
         return LOGDET(*x.args)
-    if x.op is TOTAL and (exponent := _exponent(x.args[0])) is not None:
-        return LOGSUMEXP(exponent, *x.args[1:])
     if (rest := _beside_one(x)) is not None:
-        return ops.SOFTPLUS(*rest.args) if rest.op is ops.EXP else ops.LOG1P(rest)
+        exponent = _exponent(rest) if rest.op in (ops.EXP, TOTAL) else None
+        return ops.LOG1P(rest) if exponent is None else ops.SOFTPLUS(exponent)
     exponents, head = [], x
     while head.op is ADD and (exponent := _exponent(head.args[1])) is not None:
         exponents.append(exponent)
@@ -83,7 +82,10 @@ def _stable_log(x: Node) -> Node:
 
 
 def _exponent(term: Node) -> Node | None:
-    """The logarithm of exp(u), or of a positive number times it."""
+    """The logarithm of exp(u), of a positive number times it, or of a sum of those."""
+    if term.op is TOTAL:
+        inner = _exponent(term.args[0])
+        return None if inner is None else LOGSUMEXP(inner, *term.args[1:])
     if term.op is MUL and term.args[1].op is ops.EXP:
         weight, power = term.args
         positive = weight.op is NUMBER and weight.data > 0

@@ -193,15 +193,25 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _scaled_product(left: Node, right: Node, inner: Index) -> Node:
-    """A number that multiplies a sparse matrix is taken outside, so that it stays sparse."""
+    """A sum or a multiple of sparse matrices is taken term by term, so that it stays sparse."""
     if left is right:
         return total(POW(left, TWO), [inner])
     for side, other in (left, right), (right, left):
-        for k, arg in enumerate(side.args[: 1 + (side.op is MUL)]):
-            rest = (*side.args[:k], *side.args[k + 1 :])
-            if side.op in (MUL, DIV, NEG) and arg.op is SCATTER and not any(n.free for n in rest):
-                return side.op(contraction(arg, other, inner), *rest)
+        if side.op is not SCATTER and _is_sparse(side):
+            terms = (_scaled_product(arg, other, inner) if arg.free else arg for arg in side.args)
+            return side.op(*terms)
     return contraction(left, right, inner)
+
+
+def _is_sparse(matrix: Node, depth: int = 8) -> bool:
+    if matrix.op is SCATTER:
+        return len(matrix.free) == 2 and all(place.free for place in matrix.args[2::2])
+    arrays = [arg for arg in matrix.args if arg.free]
+    linear = matrix.op in (ADD, SUB, NEG) and len(arrays) == len(matrix.args)
+    scaled = (matrix.op is MUL and len(arrays) == 1) or (
+        matrix.op is DIV and not matrix.args[1].free
+    )
+    return depth > 0 and (linear or scaled) and all(_is_sparse(arg, depth - 1) for arg in arrays)
 
 
 def _no_product(a: Tensor, b: Tensor) -> Misfit:

@@ -1,14 +1,38 @@
 """The grammar of text with arrays. What depends on their shapes is left for `shapes` to decide."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeAlias
 
 from symgd.graph import notation, ops
-from symgd.graph.nodes import DIV, LOG, MUL, ONE, SYMBOL, TWO, Node, Op, symbol
+from symgd.graph.nodes import (
+    ADD,
+    DIV,
+    LOG,
+    MUL,
+    NUMBER,
+    ONE,
+    SUB,
+    SYMBOL,
+    TWO,
+    ZERO,
+    Node,
+    Op,
+    symbol,
+    walk,
+)
 from symgd.graph.notation import BESIDE, CARET, NUMPY_CARET, NUMPY_STAR, SLASH, STAR
 from symgd.reading import array_names
-from symgd.reading.array_names import AXIS, FOR, OF_ARRAYS, ORDER, TRANSPOSED
+from symgd.reading.array_names import (
+    AXIS,
+    FAMILY_FORM,
+    FOR,
+    OF_ARRAYS,
+    ORDER,
+    TRANSPOSED,
+    ArrayNames,
+)
 from symgd.reading.constants import literal
 from symgd.reading.errors import FormulaError
 from symgd.reading.grammar import Parser, Rule
@@ -19,6 +43,8 @@ Places: TypeAlias = dict[Node, Callable[[str], FormulaError]]
 
 _ORDERS = {"inf": notation.INFINITY(), "infty": notation.INFINITY(), "F": notation.FROBENIUS()}
 _CONSTANTS = {array_names.INFINITY: _ORDERS["inf"], array_names.FROBENIUS: _ORDERS["F"]}
+_STARS = {("·", "⋅", "∙", "•", "\\cdot"): notation.RAISED_DOT, ("×", "\\times"): notation.CROSS}
+_SPACED = re.compile(r"\[\s*-?[\w.]+(?:\s+-?[\w.]+)+\s*\]")
 _ENDS = {":", FOR}
 _WITH_AXIS = {
     *(notation.SUM_OF, notation.MEAN, notation.MAX_OF, notation.MIN_OF),
@@ -28,10 +54,15 @@ _WITH_AXIS = {
 
 class ArrayParser(Parser):
     def __init__(
-        self, tokens: Tokens, capital_e_is_declared: bool, parts: Mapping[str, Node], places: Places
+        self, tokens: Tokens, names: ArrayNames, parts: Mapping[str, Node], places: Places
     ) -> None:
-        super().__init__(tokens, capital_e_is_declared, parts)
-        self._places, self._as_numpy = places, "@" in tokens.plain.text
+        super().__init__(tokens, "E" in names.declared, parts)
+        self._places, self._indices, text = places, names.indices, tokens.plain.text
+        self._star, self._caret = STAR, CARET
+        if "@" in text:
+            self._star, self._caret = NUMPY_STAR, NUMPY_CARET
+        elif re.search(r"\b(np|numpy)\.", text):
+            self._star, self._caret = notation.EITHER_STAR, notation.EITHER_CARET
         self._ends: dict[int, int] = {}  # of the latest operand that starts at each word
 
     def bindings(self) -> list[Node]:
@@ -41,7 +72,7 @@ class ArrayParser(Parser):
             self.k += 1
             found.append(self.run(self._sum()))
         if len(found) % 3 or any(index.op is not SYMBOL for index in found[::3]):
-            raise self._error("a family is written as in x[i] >= 0 for i in 0..n-1")
+            raise self._error(FAMILY_FORM)
         return found
 
     def placed(self, node: Node, k: int) -> Node:
@@ -58,21 +89,39 @@ class ArrayParser(Parser):
         return self.tokens.plain.text[self.tokens.starts[k]]
 
     def _factor(self) -> Rule:
+        """After a *, what stands side by side is one factor, as in y .* Xw."""
         first = self.k
-        node = yield from super()._factor()
+        node = self.placed((yield from super()._factor()), first)
         self._ends[first] = self.k
-        return self.placed(node, first)
+        while (
+            self.words[first - 1] == "*" and self._sign_at(first - 1) != "@" and self._at_operand()
+        ):
+            self._check_adjacent()
+            node = self._apply(MUL, first, node, (yield from self._factor()))
+        return node
+
+    def _typed(self, k: int) -> str:
+        return self.tokens.plain.typed_from(self.tokens.starts[k])
+
+    def _is_ones(self, k: int) -> bool:
+        return self.words[k] == "1" and self._typed(k).startswith("\\")
+
+    def _check_adjacent(self) -> None:
+        if not self._is_ones(self.k):
+            super()._check_adjacent()
 
     def _apply(self, op: Op, first: int, *args: Node) -> Node:
         at = self._ends.get(first, first) if len(args) == 2 else first
         self._ends[first], sign = self.k, self._sign_at(at)
         if op is MUL and sign == "@":
             return self.placed(notation.MATMUL(*args), at)
+        if op is MUL and args[1] is ONE and self._is_ones(self.k - 1):
+            return self.placed(notation.TIMES_ONES(args[0]), at)
         node = super()._apply(op, first, *args)
         if op is MUL and sign != "." and not any(map(self.constants.knows, args)):
-            star = NUMPY_STAR if self._as_numpy else STAR
-            node = (star if self.words[at] == "*" else BESIDE)(*args)
-        if op is DIV and sign == "/" and not (self._as_numpy or self.constants.knows(args[1])):
+            typed = (star for signs, star in _STARS.items() if self._typed(at).startswith(signs))
+            node = (next(typed, self._star) if self.words[at] == "*" else BESIDE)(*args)
+        if op is DIV and sign != "." and self._star is STAR and not self.constants.knows(args[1]):
             node = SLASH(self.placed(node, at))
         return self.placed(node, at)
 
@@ -83,19 +132,22 @@ class ArrayParser(Parser):
             if mark == TRANSPOSED:
                 base = notation.TRANSPOSE(base)
             elif mark == SUBSCRIPT:
-                base = ops.ELEMENT(base, *(yield from self._subscripts()))
+                array = base.args if self._is_row(base) else [base]
+                base = ops.ELEMENT(*array, *(yield from self._subscripts()))
             elif mark.startswith(ORDER):
                 base = self._norm(base, mark.removeprefix(ORDER), caret)
             else:
                 power = self.placed((yield from super()._power(base, first)), caret)
                 plain = self._sign_at(caret) == "." or self.constants.knows(base)
-                base = (
-                    power
-                    if plain or power is base
-                    else (NUMPY_CARET if self._as_numpy else CARET)(power)
-                )
+                base = power if plain or power is base else self._caret(power)
             self.placed(base, caret)
         return base
+
+    def _is_row(self, node: Node) -> bool:
+        """Whether this is the W[i] of W[i][j], which is W[i, j] even if W has no known shape."""
+        parts = walk(node.args[1:])
+        plain = (n.op in (NUMBER, ADD, SUB, MUL) or n.data in self._indices for n in parts)
+        return node.op is ops.ELEMENT and all(plain)
 
     def _norm(self, bars: Node, order: str, k: int) -> Node:
         if bars.op is not ops.ABS or bars.args[0].op is not ops.ABS:
@@ -119,6 +171,10 @@ class ArrayParser(Parser):
         """In square brackets, a list is a vector or a matrix."""
         if self.words[opener] != "[":
             return (yield from super()._enclosed(opener))
+        if _SPACED.match(self.tokens.plain.text, self.tokens.starts[opener]):
+            raise self._error(
+                "for a vector, put commas between the entries; else write (...)", opener
+            )
         outside, self.in_bars = self.in_bars, False
         entries = [(yield self._sum())]
         while self.words[self.k] == ",":
@@ -159,8 +215,12 @@ class ArrayParser(Parser):
             return self._build(name, args, first, last)
         if name == "sum" and len(args) == 4 and not axis:
             return self._build(name, args, first, last)
+        if op is notation.FILLED and args:
+            return op(ONE if name == "ones" else ZERO, *args)
         if op is notation.NORM and len(args) == 1:
-            args.append(ONE if name == "norm1" else TWO)
+            args.append(
+                ONE if name == "norm1" else _ORDERS["F"] if from_numpy and not axis else TWO
+            )
         if len(args) != (wanted := 1 + (op in (notation.MATMUL, notation.NORM))):
             hint = f"; an axis is given as in {name}(Z, axis=1)" * (op in _WITH_AXIS)
             raise self._error(
@@ -168,6 +228,8 @@ class ArrayParser(Parser):
             )
         if name == "solve":
             args[0] = self.placed(notation.INVERSE(args[0]), first)
+        if name == "outer":
+            args[1] = self.placed(notation.TRANSPOSE(args[1]), first)
         if name == "dot" and self._sign_at(first) == "⟨":
             return notation.SUM_OF(self.placed(notation.INNER_PRODUCT(*args), first))
         node = self.placed(op(*args, *axis), first)
@@ -176,7 +238,7 @@ class ArrayParser(Parser):
     def _build(self, name: str, args: list[Node], first: int, last: int) -> Node:
         if any(arg.op is notation.AXIS or arg in _CONSTANTS.values() for arg in args):
             raise self._error(f"{name} takes no axis or order", first)
-        by_name = not self.tokens.plain.is_respelled(self.tokens.starts[first])
+        by_name = self._typed(first)[0].isalpha()
         if name == "abs" and by_name and len(args) == 1 and args[0].op is ops.ABS:
             return args[0]  # only bars make a norm
         return super()._build(name, args, first, last)

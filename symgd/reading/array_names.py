@@ -14,6 +14,7 @@ from symgd.reading.usage import MARK, SPELLED_GREEK, starts_argument, ways_to_sp
 
 # A name never starts with #.
 TRANSPOSED, ORDER, AXIS, INFINITY, FROBENIUS, FOR = "#T", "#_", "#axis", "#inf", "#fro", "#for"
+FAMILY_FORM = "a family is written as in x[i] >= 0 for i in 0..n-1, where both ends count"
 
 OF_ARRAYS = {
     name: op
@@ -26,13 +27,14 @@ OF_ARRAYS = {
         "softmax": notation.SOFTMAX,
         "diff": notation.DIFF,
         "norm norm1 norm2": notation.NORM,
-        "dot matmul solve": notation.MATMUL,
+        "dot matmul solve outer": notation.MATMUL,
         "transpose": notation.TRANSPOSE,
         "inv inverse": notation.INVERSE,
         "tr trace": notation.TRACE,
         "det logdet": notation.DETERMINANT,
         "diag": notation.DIAG,
         "eye": notation.IDENTITY,
+        "ones zeros": notation.FILLED,
     }.items()
     for name in names.split()
 }
@@ -45,7 +47,7 @@ _SIGNS = {
         "@ .*": "*",
         "./": "/",
         ".^ .**": "^",
-        "' .T": f"^ {TRANSPOSED}",
+        f"' .' .T {TOP}": f"^ {TRANSPOSED}",
         "'fro' \"fro\"": FROBENIUS,
         "⟨": f"{MARK}dot (",
         "⟩": ")",
@@ -72,9 +74,27 @@ def with_array_signs(tokens: Tokens) -> Tokens:
             changes[k] = ["^", ORDER + word[1:]]
         elif before == "," and after == "=" and word in ("axis", "dim", "ord"):
             changes |= {k: [] if word == "ord" else [AXIS], k + 1: []}
+        elif before == words[k - 2] == "|" and tokens.glued(k) and word == "inf":
+            changes[k] = ["^", ORDER + word]
+        elif (
+            before == words[k - 2] == "|"
+            and tokens.glued(k)
+            and word.isdigit()
+            and _closes(words, k)
+        ):
+            raise tokens.error(
+                f"this may be the norm's order, or a factor; write _{word[0]} or *", k
+            )
+        elif word in ("keepdims", "keepdim", "None", "np.newaxis"):
+            raise tokens.error(f"{word} is not read; to add an axis, write outer(x, ones(n))", k)
         elif word in _SIGNS:
             changes[k] = _SIGNS[word]
     return _with_family(tokens.respelled(changes))
+
+
+def _closes(words: list[str], k: int) -> bool:
+    """Whether the two bars before a word end a norm."""
+    return words[:k].count("|") % 4 == 0
 
 
 def _raised(tokens: Tokens, caret: int) -> dict[int, list[str]]:
@@ -99,9 +119,11 @@ def _raised(tokens: Tokens, caret: int) -> dict[int, list[str]]:
 def _with_family(tokens: Tokens) -> Tokens:
     """`for i in 0..n, j in 0..i` as `#for i, 0, n, j, 0, i`."""
     words = tokens.words
-    if "for" not in words or ".." not in words:
+    if "for" not in words:
         return tokens
     start = words.index("for")
+    if ".." not in words:
+        raise tokens.error(FAMILY_FORM, start)
     changes = {k: [","] for k in range(start, len(words)) if words[k] in ("in", "..", "for")}
     changes |= {k - 1: [] for k in changes if words[k] == "for" and words[k - 1] == ","}
     bound = {words[k - 1].translate(SPELL_GREEK) for k in changes if words[k] == "in"}
@@ -166,19 +188,30 @@ class ArrayNames(Names):
             SUBSCRIPT,
         ], bracket + 1
 
+    def _is_position(self, bracket: int) -> bool:
+        """Whether a bracket holds what MATLAB would take for subscripts."""
+        inside = list(words_inside(self.words, bracket))
+        plain = (w.isdigit() or w in (*",:+-", "end") or w in self.indices for w in inside)
+        return self.tokens.glued(bracket) and all(plain)
+
     def _meaning(self, word: str, k: int, after: str) -> list[str]:
         name, plain = word.translate(SPELL_GREEK), _PREFIX.sub("", word)
         bare = plain in _WITHOUT_BRACKETS and starts_argument(after) and after != "|"
         called = after == "(" or (bare and name not in self.declared)
         if plain.lower() in OF_ARRAYS and called:
             return [MARK + plain.lower()]
+        if self._dimensions.get(name) and after == "(" and self._is_position(k + 1):
+            raise self._error(
+                f"a subscript stands in square brackets, as in {name}[0]; for a product, write *", k
+            )
         if name in self.declared:
             return super()._meaning(word, k, after)
         if plain in ("inf", "Inf") and after in (")", ","):
             return [INFINITY]
-        if (parts := re.fullmatch(r"(\w+)_\d+", name)) and self._dimensions.get(parts[1]):
-            advice = f"write {parts[1]}[0] for the first"
-            raise self._error(f"{word} may count from 0 or from 1; {advice}", k)
+        if plain in ("inf", "Inf"):
+            raise self._error("a formula holds finite numbers only; for an open end, use bounds", k)
+        if re.fullmatch(r"I_\w+", name):  # its size is that of the matrix beside it
+            return ["I"]
         is_word = name.lower() in FUNCTIONS or name in SPELLED_GREEK or name in self.styled
         if name.isalpha() and len(name) <= LONGEST_PRODUCT and not is_word:
             for way in ways_to_split(name[:-1], self.declared)[:1]:

@@ -28,16 +28,17 @@ class _Element(NamedTuple):
 
 
 def origins_in(texts: Iterable[Tokens], declared: Collection[str]) -> dict[str, int]:
-    """For each name that the index of a sum is a subscript of, its first subscript: 0 or 1."""
+    """For each name that has the index of a sum or a family as a subscript, its first: 0 or 1."""
     lowest: dict[str, int] = {}
     zeros = set()
     for tokens in texts:
         heads = list(_heads(tokens))
-        written = [int(head.first[0]) for head in heads if _is_whole(head.first)]
+        starts = [*((i, head.first) for head in heads for i in head.indices), *_families(tokens)]
+        written = [int(words[0]) for _, words in starts if _is_whole(words)]
         firsts: dict[str, int] = {}
-        for head in heads:
-            first = int(head.first[0]) if _is_whole(head.first) else min(written, default=1)
-            firsts |= {index: min(first, firsts.get(index, first)) for index in head.indices}
+        for index, words in starts:
+            first = int(words[0]) if _is_whole(words) else min(written, default=1)
+            firsts[index] = min(first, firsts.get(index, first))
         zeros |= {
             word[:-2] for word in tokens.words if word.endswith("_0") and word not in declared
         }
@@ -73,6 +74,14 @@ def _is_whole(words: list[str]) -> bool:
 
 
 def _less(words: list[str], origin: int) -> list[str]:
+    if ":" in words:  # both ends count
+        start, stop = words[: words.index(":")], words[words.index(":") + 1 :]
+        return [
+            *(start and _less(start, origin)),
+            ":",
+            *stop,
+            *["+", "1"] * bool(stop and not origin),
+        ]
     if _is_whole(words):
         return [str(int(words[0]) - origin)]
     if origin and words[-2:-1] in (["+"], ["-"]) and _is_whole(words[-1:]):
@@ -103,6 +112,14 @@ def _heads(tokens: Tokens) -> Iterator[_Head]:
         yield _Head(names, below[equals + 1 :], parts["^"], range(start, k), rest)
 
 
+def _families(tokens: Tokens) -> Iterator[tuple[str, list[str]]]:
+    """The index and the first value of each `i in 0..n`."""
+    words = tokens.words
+    for k in range(words.index("for") if "for" in words else len(words), len(words)):
+        if words[k] == "in" and ".." in words[k:]:
+            yield words[k - 1].translate(SPELL_GREEK), words[k + 1 : words.index("..", k)]
+
+
 def _with_heads(tokens: Tokens, heads: list[_Head]) -> Tokens:
     changes: dict[int, list[str]] = {}
     for head in heads:
@@ -110,7 +127,14 @@ def _with_heads(tokens: Tokens, heads: list[_Head]) -> Tokens:
         for index in head.indices:
             changes[head.words[0]] += [SIGMA, "(", index, ",", *head.first, ",", *head.last, ")"]
         changes[head.words[-1]] += head.rest
-    bound = tokens.indices.union(*(head.indices for head in heads))
+    bound = tokens.indices.union(*(head.indices for head in heads), dict(_families(tokens)))
+    words = tokens.words
+    for k, word in enumerate(words[:-6]):  # example i, as in x^{(i)} and its feature x_j^{(i)}
+        raised = words[k + 1 : k + 7]
+        if raised[:3] + raised[4:] == [*"^{()}"] and raised[3] in bound and is_name(word):
+            name, _, below = word.partition("_")
+            changes |= {j: [] for j in range(k + 1, k + 7)}
+            changes[k] = [f"{name}_", "{", raised[3], *[",", below] * bool(below), "}"]
     return replace(tokens.respelled(changes), indices=bound)
 
 
@@ -130,7 +154,12 @@ class _Subscripts:
         if not parts or parts[0] in self._declared:
             return [word]
         run, below = parts.groups()
-        is_one = run in self._declared or run in SPELLED_GREEK or run in self._tokens.plain.styled
+        is_one = (
+            not self._tokens.plain.is_latex
+            or run in self._declared
+            or run in SPELLED_GREEK
+            or run in self._tokens.plain.styled
+        )
         before, name = ([], run) if is_one or not run.isalpha() else ([run[:-1]], run[-1])
         subscripts, rest = list[list[str]](), ""
         if not below and words[k + 1] in ("{", "("):

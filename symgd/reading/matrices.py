@@ -77,7 +77,9 @@ def matrix_node(expr: Any, args: Sequence[Node]) -> Node:
 
 
 def _slice(start: Node, stop: Node, step: Node) -> Node:
-    return notation.SLICE(start, stop, notation.OPEN() if step is ONE else step)
+    if step is not ONE:  # sympy's shape for it is not that of Python's slice
+        raise ValueError("a slice of a matrix takes no step; write its entries in a Matrix")
+    return notation.SLICE(start, stop, notation.OPEN())
 
 
 def _power(matrix: Node, exponent: Node) -> Node:

@@ -150,8 +150,10 @@ class Plain:
         end = self._typed_position(position)
         return self.typed[max(end - 20, 0) : end]
 
-    def is_respelled(self, position: int) -> bool:
-        return any(start <= position < end for start, end, *_ in self.pieces)
+    def typed_from(self, position: int) -> str:
+        """The first few characters that were typed at a place."""
+        start = self._typed_position(position)
+        return self.typed[start : start + 20]
 
     def error(self, reason: str, position: int) -> FormulaError:
         return FormulaError(reason, self.typed, self._typed_position(position))

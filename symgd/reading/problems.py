@@ -18,7 +18,9 @@ from symgd.reading.text import Notation, Reading, names_alone, read_constraint, 
 from symgd.reading.tokens import tokenize
 
 # Signs that mean arrays though none is declared: a list in brackets, a norm, a family.
-_OF_ARRAYS = re.compile(r"(?<![\w)\]])\[[^][()]*,|matrix\}|‖|\\\||\\l?Vert|\bfor \w+ in .*\.\.")
+_OF_ARRAYS = re.compile(
+    r"(?<![\w)\]])\[[^][()]*,|matrix\}|‖|\\\||\\l?Vert|\|\|_|[<>=≤≥].*\bfor \w+ in "
+)
 
 
 class Known(NamedTuple):
@@ -71,6 +73,7 @@ def _read(source: str | Reading, constraints: Sequence[Any], known: Known) -> Re
             relations += lower_constraint(given, own_symbols)
     gaps = [_gap(left, right) for left, _, right in relations]
     strangers = {node.data for node in symbols(gaps)} - {*names, *constants}
+    strangers -= set() if notation.arrays is None else {"I"}
     refuse_units([given for given in constraints if isinstance(given, str)], strangers)
     if notation.arrays is not None:
         source = source._replace(places=notation.places)
@@ -100,7 +103,7 @@ def _notation(source: str | Reading, constraints: Sequence[Any], known: Known) -
         texts_only = dimensions
     arrays = arrays or any(map(_OF_ARRAYS.search, texts)) or not _only_indexed(texts, texts_only)
     origins = None
-    if any("\\sum" in text or SIGMA in text for text in texts):
+    if any("\\sum" in text or SIGMA in text or ".." in text for text in texts):
         origins = origins_in(
             [tokenize(t, arrays) for t in texts], {*known.declared, *known.constants}
         )

@@ -102,7 +102,7 @@ def read_formula(
 
 def _tokens(text: str, notation: Notation, declared: set[str]) -> Tokens:
     tokens = tokenize(text, notation.arrays is not None)
-    if notation.origins or SIGMA in tokens.plain.text:
+    if notation.origins is not None or SIGMA in tokens.plain.text:
         tokens = with_sums(tokens, declared, notation.origins or origins_in([tokens], declared))
     return tokens if notation.arrays is None else with_array_signs(tokens)
 
@@ -279,9 +279,9 @@ class _Scope:
             if word in self.parts and self._looks_called(tokens, k):
                 advice = "write it alone, or put * before the bracket"
                 raise tokens.error(f"the part {word[:40]} takes no arguments; {advice}", k)
-        if arrays is None:
+        if not isinstance(names, ArrayNames):
             return Parser(tokens, "E" in names.declared, self.parts)
-        return ArrayParser(tokens, "E" in names.declared, self.parts, self.notation.places)
+        return ArrayParser(tokens, names, self.parts, self.notation.places)
 
     def _looks_called(self, tokens: Tokens, k: int) -> bool:
         """Whether a part stands before what may be arguments: R(q) or h(2), but not a(1 - a)."""

@@ -40,7 +40,7 @@ _WORDS = rf"""|\*\*|[<>=!]=|[-+*/^()\[\]{{}},;|<>={FRACTION}{ROOT}{SQUARE_ROOT}{
     |(?:(?:np|numpy|math)\.)?[^\W\d{_GREEK}][^\W{_GREEK}]*
     |[{_GREEK}](?:_[0-9]+|_[^\W{_GREEK}]+|(?<!π)[0-9]+)?"""
 _WORDS_OF_ARRAYS = rf"""\.\.|[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?(?=\.[.*/^])
-    |\.(?:\*\*|[*/^]|T\b)|'fro'|"fro"
+    |\.(?:\*\*|[*/^']|T\b)|'fro'|"fro"
     |[@':&⟨⟩{TOP}{MATRIX}{NEXT_ROW}{MATRIX_END}]|(?:np|numpy)\.linalg\.\w+"""
 _TOKEN = re.compile(f"({_WORDS[1:]})", re.VERBOSE)
 _STRAY = re.compile(rf"[^\s{BREAK}]")

@@ -39,7 +39,8 @@ class ArrayText:
 
     def __init__(self, choose: Choose, shapes: Mapping[str, Shape], calls: Sequence[str]) -> None:
         self._choose, self._shapes, self._calls = choose, shapes, calls
-        self._sizes = sorted({2, *(size for shape in shapes.values() for size in shape)} - {1})
+        sizes = {2, *(size for shape in shapes.values() for size in shape)}
+        self._sizes = [*sorted(sizes), max(sizes) + 3]  # the last is that of the data alone
         self.params: dict[str, Array] = {}
 
     def of(self, shape: Shape, size: int) -> str:
@@ -70,6 +71,8 @@ class ArrayText:
         return re.sub("<(.*?)>", part, form)
 
     def _leaf(self, shape: Shape) -> str:
+        if shape and not self._choose(range(1, 6)) % 5:
+            return self._data(shape)
         name = self._choose(sorted(self._shapes, key=lambda name: self._shapes[name] != shape))
         own = self._shapes[name]
         if own == shape:

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from symgd import Formula, resolving
+from symgd.arithmetic import row_blocks
 from symgd.function import Function
 from symgd.graph.printing import to_text
 from symgd.testing import assert_gradient, formulas, points
@@ -92,7 +93,7 @@ def never_written_out(monkeypatch):
 
 
 @pytest.mark.parametrize("part", range(6))
-def test_random_formulas(part, compile_cost):
+def test_random_formulas(part, compile_cost, monkeypatch):
     checked = 0
     for seed in range(part, COUNT, 6):
         compile_cost(math.inf)
@@ -115,6 +116,8 @@ def test_random_formulas(part, compile_cost):
             close(written.hessp(x, v), hessian @ v, text, 1e-4)
 
         compile_cost(-1 if seed % 2 else math.inf)
+        monkeypatch.setattr(row_blocks, "BLOCK_ELEMENTS", 1 if seed % 3 else 10**6)
+        monkeypatch.setattr(row_blocks, "FEWEST_ROWS", 2)
         again = Formula(to_text(f.read), SHAPES, params=f.params, shapes=SHAPES)
         close(np.hstack(again.objective.value_and_gradient(x)), np.r_[value, gradient], text)
         checked += 1
