@@ -73,7 +73,8 @@ class Wanted:
 
     def fills_places(self, cells: list[str]) -> bool:
         """Whether a row has numbers where columns are wanted by place."""
-        held = [cells[k] for k in self.places if -len(cells) <= k < len(cells)]
+        end = len(cells) - (not cells[-1])  # a row may end with a separator
+        held = [cells[k if k >= 0 else end + k] for k in self.places if -end <= k < len(cells)]
         whole = len(held) == len(self.places)
         return whole and any(map(looks_numeric, held)) and not any(map(is_text, held))
 

@@ -129,7 +129,9 @@ class Table:
             return matrix[:, (not self.names[0]) :]
         labels = self.text(0)
         is_labelled = len(self.names) > 1 and (not self.names[0] or all(map(is_text, labels)))
-        places = range(is_labelled, len(self.names))
+        last = len(self.names) - 1
+        is_blank = self.names[last] in ("", unnamed(last)) and not any(self.text(last))
+        places = range(is_labelled, last + (not is_blank))  # each row may end with a separator
         is_bare = self.names[0] == unnamed(0)
         if not labels or (is_bare and self._sheet.header.passed_numbers):
             raise ValueError(f"{self.source} has no rows of numbers, or its first row lacks one")

@@ -10,6 +10,8 @@ from symgd.reading.array_files import read_array
     "text",
     [
         "1.5,2\n3,4\n4.5,6\n",
+        "1.5,2,\n3,4,\n4.5,6,\n",
+        "p,q,\n1.5,2,\n3,4,\n4.5,6,\n",
         "p,q\r\n1.5,2\r\n3,4\r\n4.5,6",
         ",p,q\n0,1.5,2\n1,3,4\n2,4.5,6\n",
         "a;1,5;2\nb;3;4\nc;4,5;6\n",
