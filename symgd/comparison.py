@@ -11,7 +11,7 @@ from symgd.assumptions import Assume
 from symgd.formula import Params, Source, as_formula
 from symgd.methods.method import SOLVERS, choose
 from symgd.report import Block, Fields, Reportable, Table, shorten, show_list, show_number
-from symgd.result import Result
+from symgd.result import Result, as_start
 from symgd.rules import RULES, Rule
 from symgd.variables import Bounds, Point
 
@@ -69,7 +69,7 @@ class Comparison(Reportable, Mapping[str, Result]):
 @np.errstate(all="ignore")
 def compare(
     formula: Source,
-    x0: Point | None = None,
+    x0: Point | Result | None = None,
     methods: Iterable[Any] | Mapping[str, Mapping[str, Any]] = USUAL,
     *,
     bounds: Bounds | None = None,
@@ -100,6 +100,7 @@ def compare(
     options = {name: keywords.pop(name) for name in names if name in keywords}
     entries = _entries(methods, keywords)
     chosen = [choose(*entry) for entry in entries]
+    x0 = as_start(x0)
     formula = as_formula(formula, bounds, start=x0, params=params, shapes=shapes, assume=assume)
     if x0 is None:
         x0 = optimize.pose(formula, None, bounds, optimize.Options(**options))[1]

@@ -12,8 +12,9 @@ import numpy as np
 
 from symgd.arithmetic.arrays import ArrayProgram, Data
 from symgd.arithmetic.floats import EPSILON, Array
-from symgd.arithmetic.jacobians import Jacobian, Signature
+from symgd.arithmetic.jacobians import Jacobian
 from symgd.arithmetic.row_sums import LONG
+from symgd.arithmetic.signature import Signature
 from symgd.arithmetic.squares import SquareSum, square_stand_in, table_sum
 from symgd.graph import indices, ops
 from symgd.graph.derivatives import gradient, rounding_error
@@ -21,7 +22,7 @@ from symgd.graph.elements import TooLong, write_out
 from symgd.graph.indices import Axes, axes_of, total
 from symgd.graph.node_table import without_collection
 from symgd.graph.nodes import ONE, Node
-from symgd.graph.structure import operations, squares, symbols
+from symgd.graph.structure import divisors, operations, squares, symbols
 
 Evaluate: TypeAlias = Callable[[Array], Any]  # it gives a list or an array of floats
 
@@ -48,6 +49,7 @@ class Function:
         self.parameters = dict(parameters or {})
         self._signature = Signature(inputs, self.parameters, data)
         self.size, self._tally = self._signature.size, count()
+        self._divisors: dict[tuple[Node, ...], Evaluate | None] = {}
         # One sum over rows of data, such as the loss of a fit, has passes that do more at once.
         self.table = table_sum(root, inputs, self.parameters, data) if data else None
 
@@ -63,11 +65,18 @@ class Function:
         """How often the value of this function, or of one made `like` it, was worked out."""
         return next(self._tally)
 
-    def like(self, root: Node, parameters: Mapping[Node, Any] | None = None) -> "Function":
-        """Another function of the same variables."""
-        other = Function(root, self.inputs, self.parameters | dict(parameters or {}), self.data)
+    def like(
+        self, root: Node, parameters: Mapping[Node, Any] | None = None, more: Sequence[Node] = ()
+    ) -> "Function":
+        """Another function of the same variables, and of any `more`."""
+        parameters = self.parameters | dict(parameters or {})
+        other = Function(root, [*self.inputs, *more], parameters, self.data)
         other._tally = self._tally
         return other
+
+    @cached_property
+    def input_set(self) -> frozenset[Node]:
+        return frozenset(self.inputs)
 
     @cached_property
     def operations(self) -> int:
@@ -132,8 +141,7 @@ class Function:
             values = self._curvature(x)
             array = np.array(values)
             return values[0], array[1 : n + 1], array[n + 1 :].reshape(n, n)
-        products = self.second_derivatives.by_products(x)
-        return *self.value_and_gradient(x), products / 2 + products.T / 2
+        return *self.value_and_gradient(x), self.second_derivatives.dense(x)
 
     def hessian(self, x: Array) -> Array:
         return self.curvature(x)[2]
@@ -158,6 +166,13 @@ class Function:
         """The function that gives the values of some other graphs in the same variables."""
         return self._signature.program(nodes, axes)
 
+    def divisors(self, roots: tuple[Node, ...]) -> Evaluate | None:
+        """The function that gives what changes sign across a pole of some graphs, if any does."""
+        if roots not in self._divisors:
+            found = divisors(roots, self.inputs)
+            self._divisors[roots] = self.values(found) if found else None
+        return self._divisors[roots]
+
     def measure(self, nodes: Sequence[Node]) -> Evaluate:
         """The function that gives the sizes of some parts of the graph: for an array, the mean."""
         return self.values([total(ops.ABS(n), n.free) / indices.count(n.free) for n in nodes])
@@ -173,12 +188,15 @@ class Function:
         if (jacobian := self._residual_jacobian) is None:
             return None
 
+        def both(x: Array) -> tuple[Array, Array]:
+            return np.asarray(jacobian.values(x)), jacobian.dense(x)
+
         def stand_in(x: Array) -> tuple[Array, Array]:
             block = np.empty((jacobian.rows, self.size + 1))
-            block[:, 0], block[:, 1:] = jacobian.dense(x)
+            block[:, 0], block[:, 1:] = both(x)
             return square_stand_in(block.T @ block, [block.T])
 
-        return jacobian.dense if self.residuals else stand_in
+        return both if self.residuals else stand_in
 
     @cached_property
     def residuals(self) -> Evaluate | None:

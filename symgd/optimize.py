@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,19 @@ from symgd.constraints import with_constraints
 from symgd.engine.batches import Batches
 from symgd.engine.trace import Rule, checked_number
 from symgd.formula import Formula, Params, Source
+from symgd.graph.indices import axes
 from symgd.graph.structure import without_constant
-from symgd.methods.audit import Audit
+from symgd.lagrangian import Constraints, Rows
 from symgd.methods.auto import Automatic
 from symgd.methods.driver import Run, Step, conclude, until_converged
 from symgd.methods.method import Method, choose, whole_number
-from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, require_defined
 from symgd.methods.update_rules import run_rule
-from symgd.problem import DENSE, TOLERANCE, Outcome, Problem, Search, unit_for
+from symgd.optimality.audit import Audit
+from symgd.optimality.local_search import LocalSearch, Start
+from symgd.problem import TOLERANCE, Outcome, Problem, Visit, unit_for
 from symgd.progress import Progress
-from symgd.result import Constraint, Result, Status
+from symgd.result import Constraint, Result, Status, as_start
 from symgd.variables import Bounds, Point
 
 MAX_STEPS = 100_000
@@ -31,7 +34,7 @@ MAX_STEPS = 100_000
 
 def minimize(
     formula: Source,
-    x0: Point | None = None,
+    x0: Point | Result | None = None,
     method: str | Rule = "auto",
     *,
     bounds: Bounds | None = None,
@@ -50,9 +53,10 @@ def minimize(
 ) -> Result:
     """Find a minimum of a formula, or say why there is none.
 
-    With `x0` the search is local; without, `auto` tries several starts drawn from `seed`. `steps`
-    takes exactly that many steps and returns the last. Otherwise the run stops once it is within
-    `tol` of a minimum, or at `max_steps`. Other keywords are the settings of the method.
+    With `x0`, which may be an earlier Result, the search is local; without, `auto` tries several
+    starts drawn from `seed`. `steps` takes exactly that many steps and returns the last. Otherwise
+    the run stops once it is within `tol` of a minimum, or at `max_steps`. Other keywords are the
+    settings of the method.
 
     >>> minimize("(x-3)^4").point
     {'x': 3.0}
@@ -63,14 +67,14 @@ def minimize(
     """
     options = Options(steps, max_steps, tol, seed, history, callback, progress)
     formula, relations = with_constraints(
-        formula, constraints, x0, bounds, params=params, shapes=shapes, assume=assume
+        formula, constraints, as_start(x0), bounds, params=params, shapes=shapes, assume=assume
     )
     return solve(formula, x0, choose(method, settings), bounds, options, relations)
 
 
 def maximize(
     formula: Source,
-    x0: Point | None = None,
+    x0: Point | Result | None = None,
     method: str | Rule = "auto",
     *,
     bounds: Bounds | None = None,
@@ -88,7 +92,7 @@ def maximize(
     """
     options = Options.taken_from(settings)
     formula, relations = with_constraints(
-        formula, constraints, x0, bounds, params=params, shapes=shapes, assume=assume
+        formula, constraints, as_start(x0), bounds, params=params, shapes=shapes, assume=assume
     )
     return solve(formula, x0, choose(method, settings), bounds, options, relations, maximizing=True)
 
@@ -135,7 +139,7 @@ class Options:
 @np.errstate(all="ignore")
 def solve(
     formula: Formula,
-    x0: Point | None,
+    x0: Point | Result | None,
     method: Method,
     bounds: Bounds | None,
     options: Options,
@@ -146,20 +150,23 @@ def solve(
     """The work of `minimize`, `maximize` and `fit`, once their arguments are read."""
     if constraints and method.name not in ("auto", "global"):
         raise ValueError(f"{method.name} handles bounds but no other constraints; use method auto")
-    problem, start, notes = pose(formula, x0, bounds, options, maximizing)
+    problem, start, notes = pose(formula, as_start(x0), bounds, options, maximizing)
+    if constraints:
+        rows = [Rows(c.excess, axes(c.shape), c.equality) for c in constraints]
+        problem = replace(problem, constraints=Constraints(problem.objective, rows))
     audit = Audit(problem, constraints)
     with Progress(options.steps, options.progress) as bar:
         if method.rule:
             run = options.run(formula, start, bar)
-            outcome = run_rule(problem, run, method.rule, batches)
+            outcome = audit.checked(run_rule(problem, run, method.rule, batches))
         elif method.descent:
             run = options.run(formula, start, bar)
-            outcome = until_converged(problem, run, method.descent(problem, start))
+            outcome = audit.checked(until_converged(problem, run, method.descent(problem, start)))
         else:
             auto = Automatic(formula, audit, options.seed)
-            start, search = _searching(auto, method, start, x0 is None, options.tol)
+            start, search = _searching(auto, method, start, x0, options.tol)
             run = options.run(formula, start, bar)
-            outcome = run.follow(search) or _cut_short(problem, run, bool(constraints))
+            outcome = run.follow(search) or audit.checked(_cut_short(problem, run))
             run.stay(outcome.x)
         if run.exact and outcome.status is not Status.DIVERGED:
             run.stay(outcome.x)
@@ -174,7 +181,7 @@ def pose(
     maximizing: bool = False,
 ) -> tuple[Problem, Array, list[str]]:
     """The problem, a start inside its bounds and its domain, and notes on what was changed."""
-    layout, notes = formula.layout, []
+    layout, notes = formula.layout, list[str]()
     if not layout.size:
         raise ValueError(f"{formula} has no variables to adjust")
     layout.require_real()
@@ -182,6 +189,7 @@ def pose(
     if x0 is None:
         start = next(defined_points(formula, low, high, options.seed))
     else:
+        x0, notes = layout.without_unused(x0)
         given = layout.point(x0, "the start")
         if not np.isfinite(given).all():
             raise ValueError(f"the start must be finite, not {layout.show(given)}")
@@ -193,33 +201,40 @@ def pose(
     if not math.isfinite(objective.value(start)):
         require_defined(formula, start)
     tol = options.tol or TOLERANCE
-    return Problem(objective, layout, low, high, unit_for(start), tol, maximizing), start, notes
+    return (
+        Problem(objective, layout, low, high, unit_for(start, layout), tol, maximizing),
+        start,
+        notes,
+    )
 
 
 def _searching(
-    auto: Automatic, method: Method, start: Array, anywhere: bool, tol: float | None
-) -> tuple[Array, Search]:
-    problem = auto.problem
-    if method.name == "auto":
-        return auto.from_several_starts(start) if anywhere else (start, auto.from_one_start(start))
+    auto: Automatic, method: Method, start: Array, x0: Any, tol: float | None
+) -> tuple[Array, Callable[[Visit], Outcome]]:
+    """The start of the search, which may be another, and the search."""
     if method.name == "global":
-        return start, auto.globally(start, method.settings["max_boxes"], tol)
-    if len(start) > DENSE:
-        raise ValueError(f"{method.name} takes {DENSE} variables at most; use lbfgs or auto")
-    if method.name == "lm" and not problem.objective.linearize:
+        return start, auto.globally(start, method.settings["max_boxes"], tol).replay
+    if method.name == "auto" and x0 is None and auto.starts > 1:
+        best = auto.from_several_starts()
+        return best.start, best.replay
+    if method.name == "auto":
+        known = auto.audit.in_lagrangian(x0.multipliers) if isinstance(x0, Result) else None
+        return start, partial(auto.from_one_start, start, multipliers=known)
+    if (squares := method.name == "lm") and not auto.problem.objective.linearize:
         raise ValueError("lm needs a sum of squares; use trust-region or auto")
-    return start, settle(problem, start, squares=method.name == "lm")
+    search = LocalSearch(auto.problem)
+    return start, lambda visit: auto.audit.checked(search(Start(start, squares=squares), visit))
 
 
-def _cut_short(problem: Problem, run: Run, constrained: bool) -> Outcome:
-    if not constrained:
+def _cut_short(problem: Problem, run: Run) -> Outcome:
+    if not problem.constraints:
         return conclude(problem, run, run.x)
     message = f"stopped after {run.count:,} steps, before the constraints were checked"
     return Outcome(run.x, Status.STEP_LIMIT, message)
 
 
 def _result(audit: Audit, run: Run, outcome: Outcome, method: Method, notes: list[str]) -> Result:
-    problem, outcome = audit.problem, audit.checked(outcome)
+    problem = audit.problem
     formula, x, sign = run.formula, outcome.x.copy(), -1 if problem.maximizing else 1
     value, gradient = problem.objective.value_and_gradient(x)
     if problem.objective.root is not formula.root:

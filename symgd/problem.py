@@ -1,24 +1,21 @@
 """What every method is given, and what it finds."""
 
 import re
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from symgd.arithmetic.floats import Array
+from symgd.arithmetic.floats import EPSILON, Array
 from symgd.function import Function
+from symgd.lagrangian import Constraints, Mask
 from symgd.result import Status
 from symgd.variables import Layout
 
-Mask: TypeAlias = NDArray[np.bool_]
-
 TOLERANCE = 1e-6
 HORIZON = 1e150  # no variable is followed past this, where squares are about to overflow
-DENSE = 200  # variables; past this, no Hessian is formed
 
 _OPPOSITES = {
     "minimum": "maximum",
@@ -35,7 +32,7 @@ _OPPOSITES |= {b: a for a, b in _OPPOSITES.items()}
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimize `objective` in a box. It is the user's formula up to its sign and a constant."""
+    """Minimize `objective`, which is the user's formula up to its sign and a constant."""
 
     objective: Function
     layout: Layout
@@ -44,6 +41,8 @@ class Problem:
     unit: Array  # for each variable, the size to reckon with where it is near zero
     tol: float = TOLERANCE
     maximizing: bool = False
+    constraints: Constraints | None = None
+    original: Callable[[Array], Array] = np.asarray  # the user's variables, where these are others
 
     @cached_property
     def bounded(self) -> bool:
@@ -71,6 +70,21 @@ class Problem:
         pressed = ((x <= self.low) & (gradient > 0)) | ((x >= self.high) & (gradient < 0))
         return np.asarray(pressed | (self.low == self.high))
 
+    def room(self, x: Array, way: Array) -> Array:
+        """How far each variable can go that way."""
+        return np.where(way > 0, self.high - x, x - self.low)
+
+    def inside(self, x: Array) -> Array:
+        """x moved off its bounds by next to nothing, for where a derivative is infinite on one."""
+        speck = np.maximum(1e-60 * self.unit, EPSILON * np.abs(x))
+        return self.clip(x + speck * (1.0 * (x <= self.low) - (x >= self.high)))
+
+    def around(self, x: Array, distance: float) -> list[Array]:
+        """Some points every which way from x. The golden angle needs no generator to seed."""
+        turns = np.outer(np.arange(1, 5), np.arange(1, len(x) + 1) * 2.399963)
+        ways = distance * self.size(x) * np.sin(turns + 1)
+        return [self.clip(x + sign * way) for way in ways for sign in (1, -1)]
+
     def say(self, template: str, **values: Any) -> str:
         """A message that is written for minimizing, turned round if need be."""
         if self.maximizing:
@@ -83,9 +97,16 @@ def allowance(x: Array, unit: Array, tol: float) -> Array:
     return tol * (unit + 1e-3 * np.abs(x))
 
 
-def unit_for(start: Array) -> Array:
-    """A small start says that a variable is small. A large one may just be far off."""
-    return np.where(start == 0, 1.0, np.clip(np.abs(start), 1e-280, 1.0))
+def unit_for(start: Array, layout: Layout) -> Array:
+    """A small start says that a variable is small. A large one may just be far off.
+
+    The elements of an array share a unit, since a smooth start passes through zero by chance.
+    """
+    sizes = np.abs(start)
+    for name in layout.arrays:
+        place = layout.place(name)
+        sizes[..., place] = sizes[..., place].max(axis=-1, keepdims=True)
+    return np.where(sizes == 0, 1.0, np.clip(sizes, 1e-280, 1.0))
 
 
 @dataclass(frozen=True)
@@ -101,16 +122,16 @@ class Outcome:
     notes: Sequence[str] = ()
 
 
-# A search yields each iterate, so that one driver can count, record and stop them all.
-Search: TypeAlias = Generator[Array, None, Outcome]
+# A solver shows each iterate to one of these, so that one driver can count, record and stop them.
+Visit: TypeAlias = Callable[[Array], object]
 
 
-def finish(search: Search) -> Outcome:
-    try:
-        while True:
-            next(search)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
+class Stop(Exception):
+    """Raised by a `Visit` to end the search."""
+
+
+def unseen(x: Array) -> None:
+    """The `Visit` of a search that is off the record."""
 
 
 def last(iterates: Iterable[Array], start: Array) -> Array:

@@ -29,7 +29,7 @@ from symgd.report import (
     show_number,
     spreadsheet_text,
 )
-from symgd.variables import show_array
+from symgd.variables import Point, show_array
 
 
 class Status(StrEnum):
@@ -227,8 +227,7 @@ class Result(Reportable):
         for label, bound in (("lower bound", self.lower_bound), ("upper bound", self.upper_bound)):
             rows += [] if bound is None else [(label, show_number(bound, 10))]
         for text, multiplier in list(self.multipliers.items())[:12]:
-            label = "multipliers" if np.ndim(multiplier) else "multiplier"
-            rows.append(("active", f"{text}  ({label} {show_array(np.asarray(multiplier), 6)})"))
+            rows.append(("active", _activity(text, multiplier)))
         if (more := len(self.multipliers) - 12) > 0:
             rows.append(("active", f"and {more:,} more"))
         return [f"{self.status}: {self.message}", Fields([*rows, *self.method_fields()])]
@@ -240,3 +239,24 @@ class Result(Reportable):
         method = f"{self.method}({settings})" if settings else self.method
         steps = f"{self.nit:,} step{'s' * (self.nit != 1)}"
         return [("method", f"{method}, {steps}"), *(("note", note) for note in self.notes)]
+
+
+def as_start(x0: Point | Result | None) -> Point | None:
+    """An earlier Result stands for its point, by name."""
+    if not isinstance(x0, Result):
+        return x0
+    return {name: x0[name] for name in x0.formula.layout.blocks}
+
+
+def _activity(text: str, multipliers: Any) -> str:
+    """A constraint with its multiplier. A long family is summed up."""
+    values = np.asarray(multipliers)
+    if values.size <= 6:
+        return f"{text}  (multiplier{'s' * bool(values.ndim)} {show_array(values, 6)})"
+    pushing = values[values != 0]
+    ends = " to ".join(
+        dict.fromkeys(show_number(end(pushing), 4) for end in (min, max) if pushing.size)
+    )
+    return (
+        f"{text}  ({pushing.size:,} of {values.size:,} with a multiplier{': ' * bool(ends)}{ends})"
+    )

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from symgd.arithmetic.floats import Array
 from symgd.assumptions import Assumption
-from symgd.graph.elements import element_name, split_name
+from symgd.graph.elements import element_name, split_name, stem
 from symgd.graph.indices import Shape, array, axes
 from symgd.graph.nodes import Node
 from symgd.graph.tensors import describe
@@ -142,6 +142,11 @@ class Layout:
         """A symbol for each block."""
         return tuple(array(name, axes(self.shape(name))) for name in self.blocks)
 
+    @cached_property
+    def arrays(self) -> list[str]:
+        """The names that stand for several variables, as x does for x[0] and x[1]."""
+        return [*(name for name, span in self.blocks.items() if span), *self._groups]
+
     def shape(self, name: str) -> Shape:
         return tuple(map(len, self.blocks[name] or ()))
 
@@ -226,6 +231,25 @@ class Layout:
             if parts := split_name(name):
                 groups.setdefault(parts[0], []).append(self.offsets[name])
         return groups
+
+    def without_unused(self, start: Any) -> tuple[Any, list[str]]:
+        """A start less the names that are no variables, and a note on those.
+
+        One that may be meant for a variable without a value stays, to be refused as a misspelling.
+        """
+        if not isinstance(start, Mapping):
+            return start, []
+        names = {key: key if key in self.blocks else name_of(key) for key in start}
+        unused = [key for key, name in names.items() if not self.holds(stem(name))]
+        if not unused:
+            return start, []
+        given = {*names.values()}
+        missing = [name for name in self.blocks if given.isdisjoint([name, stem(name)])]
+        if any(suggestion(names[key], missing[:1000]) for key in unused[:100]):
+            return start, []
+        listed = show_list([shorten(names[key], 40) for key in unused])
+        note = f"the start gives {listed}, which the formula does not use"
+        return {key: value for key, value in start.items() if key not in unused}, [note]
 
     def point(self, x: Point, role: str = "the point", fill: Array | None = None) -> Array:
         """One point, as a new vector. A mapping may leave out names only if there is a `fill`."""

@@ -141,3 +141,17 @@ def test_bad_input_names_its_cause(arguments, options, words):
     with pytest.raises(ValueError) as error:
         minimize(*arguments, **options)
     assert words in str(error.value)
+
+
+def test_a_result_is_a_start():
+    first = minimize("(x - 1)^2 + (y - 2)^2 + z^2")
+    again = minimize("(x - 1)^2 + (y - 3)^2", first, "gd", lr=0.25, steps=1)
+    assert again.history.x.tolist() == [[1, 2], [1, 2.5]]
+    assert again.notes == ["the start gives z, which the formula does not use"]
+
+
+def test_a_misspelt_start_is_refused():
+    with pytest.raises(ValueError, match="did you mean alpha"):
+        minimize("(alpha - 1)^2 + beta^2", {"aplha": 0, "beta": 1})
+    with pytest.raises(ValueError, match=r"x\[7\] is not a variable"):
+        minimize("sum(x[i]^2, i, 0, 2)", {"x": 1, "x[7]": 0})

@@ -109,7 +109,9 @@ class Lanes:
         fused, count = self._fused, len(starts)
         traced = {node.data: value for node, value in trace(self.rule).settings.items()}
         values, (low, high) = (traced | dict(settings)).values(), map(list, self.box)
-        first = fused.first_state(list(starts.T), values, low, high, list(unit_for(starts).T))
+        first = fused.first_state(
+            list(starts.T), values, low, high, list(unit_for(starts, self.formula.layout).T)
+        )
         for node, value in ((THRESHOLD, self.threshold or -1.0), (PATIENCE, _PATIENCE)):
             first[fused.symbols.index(node)] = value
         state = np.empty((len(first), -(-count // LANES) * LANES))

@@ -14,9 +14,9 @@ from symgd.exercises import display
 from symgd.exercises.landscape import Landscape, Vector, dot, floats, moved, ratio
 from symgd.formula import Formula
 from symgd.graph.tape import Tape, evaluator
-from symgd.methods.line_search import line_search, sample
 from symgd.methods.method import Method, choose
 from symgd.rules import RULES
+from symgd.solvers.line_search import line_search, sample
 
 BY_HAND = ("steepest", "cg", "newton")
 

@@ -15,7 +15,7 @@ from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import Node
 from symgd.graph.polynomials import expand
 from symgd.graph.tape import Arithmetic, Tape, evaluator
-from symgd.methods.judging import judge
+from symgd.optimality.verdict import judge
 from symgd.optimize import Options, pose
 from symgd.problem import Outcome, Problem
 from symgd.variables import Bounds, Point

@@ -28,7 +28,7 @@ from symgd.methods.method import Method, choose, whole_number
 from symgd.optimize import Options, solve
 from symgd.reading.tables import Columns
 from symgd.report import show_list
-from symgd.result import History, Result
+from symgd.result import History, Result, as_start
 from symgd.variables import Bounds, Point
 
 _DEFAULTS = ("auto", "lm")
@@ -39,7 +39,7 @@ _WIDEST_SCALE = 1e130
 def fit(
     model: Source,
     data: Any,
-    x0: Point | None = None,
+    x0: Point | Result | None = None,
     method: str | Rule = "auto",
     *,
     sigma: Any = None,
@@ -79,7 +79,7 @@ def fit(
     if settings.pop("constraints", None):
         raise ValueError("a fit takes bounds, but no other constraints")
     options = Options.taken_from(settings)
-    chosen = choose(method, settings)
+    chosen, x0 = choose(method, settings), as_start(x0)
     joined = join(
         model,
         data,
@@ -95,6 +95,7 @@ def fit(
     check_errors(errors, loss)
     batches, options = _schedule(joined, chosen, options, loss, batch_size, epochs, shuffle)
 
+    x0, unused = joined.layout.without_unused(x0)
     rehearsal = Rehearsal(joined, x0, bounds, options.seed)
     start, searched = rehearsal.start(chosen.name not in _DEFAULTS, loss in ROBUST)
     # Where nobody chose the steps or counts them, one may be added that leaps to a better end.
@@ -110,6 +111,7 @@ def fit(
     known_sigma = sigma is not None and absolute_sigma
     error_bars = partial(assess, loss=loss, delta=delta, known_sigma=known_sigma, errors=errors)
     result, uncertainty = Review(rehearsal, loss, delta, error_bars, may_move)(result)
+    result = replace(result, notes=[*unused, *result.notes])
     result.notes = [*result.notes, *_notes(result, uncertainty, searched)]
     if batch_size is not None:
         result.settings = result.settings | {"batch_size": batch_size}

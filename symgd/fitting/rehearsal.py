@@ -19,8 +19,8 @@ from symgd.fitting.starts import find_starts, zeroed
 from symgd.fitting.waves import unaliased
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
-from symgd.methods.descent import descend
 from symgd.optimize import Options, pose
+from symgd.solvers.descent import Descent
 from symgd.variables import Bounds, Point
 
 SAMPLE = 1 << 14  # rows
@@ -164,5 +164,5 @@ def _descended(formula: Formula, x: Array, bounds: Bounds | None) -> tuple[Array
     """The end of a short descent, and whether it came to rest. No verdict is sought."""
     problem, x, _ = pose(formula, x, bounds, Options())
     squares = problem.objective.linearize is not None
-    points = [x, *islice(descend(problem, x, squares), _STEPS)]
+    points = [x, *islice(Descent(problem, x, squares), _STEPS)]
     return points[-1], len(points) <= _STEPS

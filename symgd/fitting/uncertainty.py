@@ -17,7 +17,7 @@ from symgd.graph import ops
 from symgd.graph.derivatives import gradient
 from symgd.graph.nodes import ONE, WHERE, ZERO, symbol
 from symgd.graph.structure import squares
-from symgd.methods.softening import is_smooth
+from symgd.optimality.softening import is_smooth
 from symgd.report import suggestion
 from symgd.result import Result
 

@@ -26,6 +26,9 @@ from symgd.graph.nodes import (
 )
 
 _LAPACK = 1000  # a call's own cost. It also keeps floats from an expansion that loses digits.
+_QUOTIENTS = {ops.TAN: ops.COS, ops.SEC: ops.COS, ops.COT: ops.SIN, ops.CSC: ops.SIN}
+_QUOTIENTS |= {ops.COTH: ops.SINH, ops.CSCH: ops.SINH}
+_FACTORED = (MUL, DIV, POW, NEG, ops.ABS, ops.SQRT, ops.EVEN_POWER, ops.ODD_POWER)
 
 
 def terms(root: Node, most_steps: int = 1_000_000) -> list[tuple[Node, Node]]:
@@ -112,6 +115,24 @@ def operations(roots: Iterable[Node]) -> int:
     return in_lapack + sum(count(within) for node in nodes if (within := space(node)))
 
 
+def degree(root: Node, inputs: Sequence[Node]) -> float:
+    """That of `root` as a polynomial in the inputs, as it is written; infinite if it is none."""
+    found: dict[Node, float] = dict.fromkeys(inputs, 1)
+    for node in walk([root]):
+        op, own = node.op, [found.get(arg, 0) for arg in node.args]
+        if not any(own):
+            continue
+        if op is MUL:
+            found[node] = sum(own)
+        elif op in (ADD, SUB, NEG, LOAD, SCATTER, TOTAL) or (op is DIV and not own[1]):
+            found[node] = max(own)
+        elif op is POW and _positive(power := node.args[1]) and power.data.denominator == 1:
+            found[node] = own[0] * min(int(power.data), 100)
+        else:
+            return math.inf
+    return found.get(root, 0)
+
+
 def symbols(roots: Iterable[Node]) -> list[Node]:
     return [node for node in walk(roots) if node.op is SYMBOL]
 
@@ -135,6 +156,25 @@ def margins(node: Node) -> list[Node]:
         return [] if whole or base.constant else [base]
     (low, high), x = node.op.domain, node.args[0]
     return [way * (x - end) for way, end in ((1, low), (-1, high)) if math.isfinite(end)]
+
+
+def divisors(roots: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    """The factors of what the roots divide by, other than those that plainly keep their sign."""
+    order, pending, found = walk(roots), [], {}
+    for node in order:
+        if node.op is DIV or (node.op is POW and has_minus_sign(node.args[1])):
+            pending.append(node.args[node.op is DIV])
+        elif node.op in _QUOTIENTS:
+            pending.append(_QUOTIENTS[node.op](*node.args))
+    moving = dependents(walk(pending), inputs)
+    while pending:
+        node = pending.pop()
+        if node in found or node not in moving:
+            continue
+        factors = node.args[: 1 + (node.op is MUL)] if node.op in _FACTORED else ()
+        found[node] = not (factors or never_negative(node) or node.op in (ops.EXP, ops.COSH))
+        pending += factors
+    return [node for node, changes in found.items() if changes]
 
 
 def outside_domain(roots: Sequence[Node], leaves: Sequence[Node]) -> Node:

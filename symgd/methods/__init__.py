@@ -1,1 +1,1 @@
-"""Ways to go downhill, and the verdict on where they end."""
+"""Each method as a run: its steps counted and recorded, and its end judged."""

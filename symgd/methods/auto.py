@@ -1,19 +1,20 @@
 """`auto` and `global`: choosing the local solver, trying several starts, and proving if it can."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
-from symgd.methods.audit import Audit
-from symgd.methods.constrained import constrained
-from symgd.methods.settling import settle
 from symgd.methods.starts import defined_points, random_points
-from symgd.problem import DENSE, Outcome, Search, unit_for
+from symgd.optimality.audit import Audit
+from symgd.optimality.local_search import LocalSearch, Start
+from symgd.problem import Outcome, Stop, Visit, unit_for, unseen
 from symgd.proofs.prover import Prover
 from symgd.result import Status
+from symgd.solvers.linalg import SMALL
 
 GAP = 1e-8
 _BOXES_FOR_AUTO, _VARIABLES_FOR_AUTO = 20_000, 10
@@ -29,75 +30,78 @@ class Trial:
     outcome: Outcome
 
     @classmethod
-    def of(cls, start: Array, search: Search) -> "Trial":
+    def of(cls, start: Array, search: Callable[[Array, Visit], Outcome]) -> "Trial":
         iterates: list[Array] = []
-        try:
-            while len(iterates) < _LONGEST_TRIAL:
-                iterates.append(next(search))
-        except StopIteration as end:
-            return cls(start, iterates, end.value)
-        message = f"no end in {_LONGEST_TRIAL:,} steps; give a start"
-        return cls(start, iterates, Outcome(iterates[-1], Status.STEP_LIMIT, message))
 
-    def replay(self) -> Search:
-        yield from self.iterates
+        def visit(x: Array) -> None:
+            iterates.append(x)
+            if len(iterates) >= _LONGEST_TRIAL:
+                raise Stop
+
+        try:
+            return cls(start, iterates, search(start, visit))
+        except Stop:
+            message = f"no end in {_LONGEST_TRIAL:,} steps; give a start"
+            return cls(start, iterates, Outcome(iterates[-1], Status.STEP_LIMIT, message))
+
+    def replay(self, visit: Visit) -> Outcome:
+        for x in self.iterates:
+            visit(x)
         return self.outcome
 
 
 class Automatic:
-    def __init__(
-        self,
-        formula: Formula,
-        audit: Audit,
-        seed: int | None,
-    ) -> None:
+    def __init__(self, formula: Formula, audit: Audit, seed: int | None) -> None:
         self.formula, self.audit, self.seed = formula, audit, seed
         self.problem, self.relations = audit.problem, audit.relations
         self.prover = Prover(formula, self.problem, self.relations)
+        self._search = LocalSearch(self.problem)
 
-    def local(self, x: Array) -> Search:
+    def local(self, x: Array, visit: Visit = unseen, multipliers: Array | None = None) -> Outcome:
         """The search from x. Its end is audited, so that no false claim outranks a true one."""
-        return self.audit.checked((yield from self._local(x)))
-
-    def _local(self, x: Array) -> Search:
-        problem, small = replace(self.problem, unit=unit_for(x)), len(x) <= DENSE
-        if self.relations:
-            spare = islice(random_points(problem.low, problem.high, self.seed), 8 * small)
-            return (yield from constrained(problem, self.relations, x, spare))
-        squares = small and problem.objective.linearize is not None
-        outcome = yield from settle(problem, x, squares)
+        problem = replace(self.problem, unit=unit_for(x, self.problem.layout))
+        search, objective = partial(self._search, problem=problem), problem.objective
+        small = len(x) <= SMALL or objective.table
+        squares = bool(small and not self.relations and objective.linearize)
+        spare = random_points(problem.low, problem.high, self.seed)
+        outcome = search(Start(x, multipliers, spare, squares), visit)
         if squares and outcome.status is not Status.CONVERGED:
             # Newton's steps often find a bottom where Gauss-Newton's slide away along a valley.
-            other = Trial.of(x, settle(problem, x))
+            other = Trial.of(x, lambda y, seen: search(Start(y), seen))
             lower = self._value(other.outcome) < self._value(outcome) * (1 - 1e-6)
             if lower and other.outcome.status is Status.CONVERGED:
-                return (yield from other.replay())
-        return outcome
+                outcome = other.replay(visit)
+        return self.audit.checked(outcome)
 
-    def from_one_start(self, x: Array) -> Search:
-        return self.prover.by_form((yield from self.local(x)))
+    def from_one_start(self, x: Array, visit: Visit, multipliers: Array | None = None) -> Outcome:
+        return self.prover.by_form(self.local(x, visit, multipliers))
 
-    def globally(self, start: Array, max_boxes: int | None, tol: float | None) -> Search:
+    def globally(self, start: Array, max_boxes: int | None, tol: float | None) -> Trial:
         outcome = self.prover.by_boxes(self.local, start, max_boxes, tol or GAP)
-        return Trial(start, [outcome.x], outcome).replay()
+        return Trial(start, [outcome.x], self.audit.checked(outcome))
 
-    def from_several_starts(self, first: Array) -> tuple[Array, Search]:
-        """The start that does best, and the search from it."""
-        problem, n = self.problem, len(first)
-        if n > DENSE:
-            return first, self.local(first)
+    @property
+    def starts(self) -> int:
+        """How many to try: fewer as the variables, and the work on their data, grow."""
+        n, rows = self.problem.objective.size, len(self.problem.constraints or ())
+        if n <= 20:
+            return 12
+        work = (n + rows) ** 2 + self.problem.objective.operations
+        return max(1, min(4, 200_000 // work))
+
+    def from_several_starts(self) -> Trial:
+        """The search from the start that does best."""
+        problem, trials = self.problem, []
         starts = defined_points(self.formula, problem.low, problem.high, self.seed)
-        trials = []
-        for start in islice(starts, 12 if n <= 20 else 4):
-            trials.append(Trial.of(start, self.from_one_start(start)))
+        for start in islice(starts, self.starts):
+            trials.append(Trial.of(start, self.from_one_start))
             if _enough([trial.outcome for trial in trials]):
                 break
             if (lower := self.prover.lower_point(trials[-1].outcome)) is not None:
-                trials.append(Trial.of(lower, self.from_one_start(lower)))
+                trials.append(Trial.of(lower, self.from_one_start))
         best = min(trials, key=lambda trial: self._rank(trial.outcome))
         best = replace(best, outcome=self._summed_up(best.outcome, [t.outcome for t in trials]))
-        best = self._with_proof(best)
-        return best.start, best.replay()
+        return self._with_proof(best)
 
     def _value(self, outcome: Outcome) -> float:
         return self.problem.objective.value(outcome.x)
@@ -133,7 +137,7 @@ class Automatic:
         if not (found.proved or lower):
             return trial
         moved = not self.problem.negligible(best.x, found.x - best.x)
-        return Trial(trial.start, trial.iterates + [found.x] * moved, found)
+        return Trial(trial.start, trial.iterates + [found.x] * moved, self.audit.checked(found))
 
 
 def _enough(outcomes: Sequence[Outcome]) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
-from symgd.methods.judging import endless, judge
-from symgd.problem import DENSE, Outcome, Problem, Search
+from symgd.optimality.verdict import endless, judge
+from symgd.problem import Outcome, Problem, Stop, Visit
 from symgd.progress import Progress
 from symgd.result import History, Status
 
@@ -59,7 +59,7 @@ class Run:
         self.formula, self.start, self.x = formula, start, start
         self.limit, self.exact, self.callback, self.progress = limit, exact, callback, progress
         self.count, self.interrupted = 0, False
-        self.recent = deque([start], maxlen=RISES + 1 if len(start) <= DENSE else 4)
+        self.recent = deque([start], maxlen=RISES + 1 if len(start) <= 1 << 16 else 4)
         self._room = max(8, min(HISTORY_STEPS, HISTORY_NUMBERS // len(start))) if history else 0
         self._blocks, self._stride = [start[None]], 1
 
@@ -102,16 +102,17 @@ class Run:
             x[-1] = self.x
         return History(self.formula, steps, x)
 
-    def follow(self, search: Search) -> Outcome | None:
+    def follow(self, search: Callable[[Visit], Outcome]) -> Outcome | None:
         """Record a search to its end. None if the steps ran out first."""
-        try:
-            while True:
-                x = next(search)
-                if not self.left:
-                    return None
-                self.record(x[None])
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
+
+        def visit(x: Array) -> None:
+            if not self.left:
+                raise Stop
+            self.record(x[None])
+
+        with suppress(Stop):
+            return search(visit)
+        return None
 
     def stay(self, x: Array) -> None:
         """End at x, a polished last iterate, and take there any steps that remain."""

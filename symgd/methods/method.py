@@ -8,10 +8,10 @@ from typing import Any
 from symgd.arithmetic.floats import Array
 from symgd.engine.trace import Rule, check_names, checked_number
 from symgd.formula import Formula
-from symgd.methods import line_search, quasi_newton
 from symgd.problem import Problem
 from symgd.report import show_list, suggestion
 from symgd.rules import RULES
+from symgd.solvers import line_search, quasi_newton
 
 DESCENTS: dict[str, Callable[[Problem, Array], Iterator[Array]]] = {
     "steepest": line_search.steepest,

@@ -59,6 +59,7 @@ def random_points(low: Array, high: Array, seed: int | None) -> Iterator[Array]:
         spreads = _SPREADS if k < 24 else _SPREADS + _WIDER
         draw = random.uniform(-1, 1, n)
         x = spreads[k % len(spreads)] * (np.abs(draw) if k >= 8 and k % 3 == 2 else draw)
+        x /= max(1, n / 50)  # so that a sum over many variables stays of the same size
         x = np.where(low > -np.inf, low + np.abs(x), x)
         x = np.where(high < np.inf, high - np.abs(x), x)
         yield np.where(boxed, first * (1 - draw) / 2 + last * (1 + draw) / 2, x).clip(low, high)

@@ -10,11 +10,12 @@ from symgd.engine.batches import Batches
 from symgd.engine.steppers import stepper_for
 from symgd.engine.trace import Rule
 from symgd.methods.driver import Run, conclude
-from symgd.methods.judging import endless, judge
-from symgd.problem import DENSE, Outcome, Problem
+from symgd.optimality.verdict import endless, judge
+from symgd.problem import Outcome, Problem
 from symgd.result import Status
 
 _FALSE_ALARMS = 6
+_MOST_FOR_ADVICE = 500  # variables, since it takes the Hessian's eigenvalues
 
 
 def run_rule(problem: Problem, run: Run, rule: Rule, batches: Batches | None = None) -> Outcome:
@@ -70,7 +71,7 @@ def _blown_up(problem: Problem, run: Run, rule: Rule, x: Array) -> Outcome:
 
 def _rate_advice(problem: Problem, run: Run, rule: Rule) -> str:
     rate = rule.settings.get("lr")
-    if len(run.x) <= DENSE and isinstance(rate, float):
+    if len(run.x) <= _MOST_FOR_ADVICE and isinstance(rate, float):
         for k, x in enumerate(run.history().x[:3]):
             hessian = problem.objective.hessian(x)
             curvature = float(np.linalg.eigvalsh(hessian)[-1]) if np.isfinite(hessian).all() else 0

@@ -9,7 +9,7 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.formula import Formula
 from symgd.graph.nodes import Node
-from symgd.problem import Outcome, Problem, Search, finish
+from symgd.problem import Outcome, Problem
 from symgd.proofs.certificates import cheap_lower_bound, lower_well
 from symgd.report import show_number
 from symgd.result import Constraint, Status
@@ -54,7 +54,7 @@ class Prover:
         return None
 
     def by_boxes(
-        self, local: Callable[[Array], Search], start: Array, max_boxes: int | None, tol: float
+        self, local: Callable[[Array], Outcome], start: Array, max_boxes: int | None, tol: float
     ) -> Outcome:
         """Branch and bound, with `local` to polish the points that it finds."""
         from symgd.proofs.branch_and_bound import branch_and_bound
@@ -66,7 +66,7 @@ class Prover:
         def polish(x: Array) -> Array:
             if not math.isfinite(problem.objective.value(x)):
                 return x
-            outcome = finish(local(x))
+            outcome = local(x)
             polished[outcome.x.tobytes()] = outcome
             return outcome.x
 
@@ -96,10 +96,10 @@ class Prover:
             note = "not proved to be the global minimum: {why}"
             note += "; f may be as much as {gap} lower" * math.isfinite(found.lower_bound)
             note = problem.say(note, why=found.obstacle, gap=gap)
-            outcome = outcome or finish(local(x))
+            outcome = outcome or local(x)
             return replace(outcome, method="global", bound=found.lower_bound, notes=[note])
         if self.constraints and not outcome:
-            outcome = finish(local(x))  # for its multipliers
+            outcome = local(x)  # for its multipliers
         message = "the global minimum, proved to within {gap} over {boxes:,} boxes"
         return Outcome(
             x,

@@ -25,6 +25,7 @@ from symgd.methods.starts import defined_points
 from symgd.optimize import Options
 from symgd.problem import TOLERANCE
 from symgd.progress import Progress
+from symgd.result import Result, as_start
 from symgd.sweeps.outcomes import Sweep
 from symgd.sweeps.plan import Plan
 from symgd.variables import Bounds, Point, shapes_in
@@ -37,7 +38,7 @@ _COMPILE = 3e7  # nanoseconds, roughly
 
 def sweep(
     formula: Source,
-    x0: Point | None = None,
+    x0: Point | Result | None = None,
     method: str | Rule = "gd",
     *,
     starts: int | None = None,
@@ -67,6 +68,7 @@ def sweep(
     if steps is None and max_steps is None:
         max_steps = _DEFAULT_MAX_STEPS
     options = Options(steps, max_steps, tol, seed)
+    x0 = as_start(x0)
     formula = _formula(formula, x0, bounds, params=params, shapes=shapes, assume=assume)
     axes = _axes(method, settings)
     fixed = {name: value for name, value in settings.items() if name not in axes}
@@ -122,7 +124,9 @@ def _starts(
         raise ValueError(f"{formula} has no variables to adjust")
     if x0 is not None and starts is not None:
         raise ValueError("give the starts as x0, or their number as starts, but not both")
-    points = None if x0 is None else np.atleast_2d(formula.points(x0))
+    points = (
+        None if x0 is None else np.atleast_2d(formula.points(formula.layout.without_unused(x0)[0]))
+    )
     count = (
         whole_number("starts", 1 if starts is None else starts, 1)
         if points is None

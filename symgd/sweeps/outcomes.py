@@ -9,9 +9,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import Array
 from symgd.engine.lanes import Ends, Lanes
-from symgd.methods.audit import Audit
 from symgd.methods.driver import RISES
-from symgd.methods.judging import endless, judge
+from symgd.optimality.audit import Audit
+from symgd.optimality.verdict import endless, judge
 from symgd.optimize import Options, pose
 from symgd.problem import TOLERANCE, Problem, allowance, unit_for
 from symgd.report import Block, Fields, Reportable, Table, plain, show_list, show_number
@@ -148,7 +148,7 @@ class Sweep(Reportable):
         plan, formula, x = self._plan, self.formula, self._x[runs]
         if not len(runs):
             return
-        unit = unit_for(plan.starts[plan.places(runs)[0]])
+        unit = unit_for(plan.starts[plan.places(runs)[0]], formula.layout)
         allowed = allowance(x, unit, plan.options.tol or TOLERANCE)
         gradient, hessian = np.nan_to_num(formula.jac(x)), np.nan_to_num(formula.hess(x))
         curvatures, axes = np.linalg.eigh(hessian)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.line_search import Sample, descend_along
 from symgd.problem import Problem
+from symgd.solvers.line_search import Sample, descend_along
 
 _LBFGS_MEMORY = 6
 

@@ -7,7 +7,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import lsq_linear
+from scipy.optimize import lsq_linear, minimize_scalar
 
 from symgd import Formula, minimize
 
@@ -172,8 +172,7 @@ def test_traps(case):
 def test_more_garbow_and_hillstrom(case):
     result = minimize(case["formula"], case["start"])
     assert result.success
-    if case["name"] != "biggs_exp6":  # it has a second local minimum near this start
-        assert any(result.fun == pytest.approx(m, rel=1e-5, abs=1e-8) for m in case["minima"])
+    assert any(result.fun == pytest.approx(m, rel=1e-5, abs=1e-8) for m in case["minima"])
 
 
 SHAPES = [
@@ -200,12 +199,13 @@ def test_units_and_names_change_nothing(shape, height, shift, unit_x, unit_y, na
 
 
 def test_a_pole_that_rounding_hides_is_no_minimum():
-    assert not minimize("x^3/(y+x-3)*exp(y+x)", [1, 0]).success
+    assert minimize("x^3/(y+x-3)*exp(y+x)", [1, 0]).status == "unbounded"
 
 
 def test_a_start_where_f_overflows():
     result = minimize("(4 - exp(x) - exp(y))^2 + (22 - exp(10x) - exp(10y))^2", [30, 40])
-    assert result.fun < 500
+    on_diagonal = minimize_scalar(lambda a: (4 - 2 * a) ** 2 + (22 - 2 * a**10) ** 2, (1.2, 1.3))
+    assert result.success and result.fun == pytest.approx(on_diagonal.fun)
 
 
 def test_piecewise():
@@ -237,16 +237,17 @@ def test_least_absolute_deviation_is_the_median():
 )
 def test_many_variables(term, start, status, value):
     result = minimize(f"sum({term}, i, 0, 999)", start)
-    assert (result.status, result.method) == (status, "lbfgs")
+    assert result.status == status
     assert value is None or result.fun == pytest.approx(value, abs=1e-6)
 
 
-def test_many_linked_kinks_claim_no_false_success():
+def test_total_variation_is_exact():
     w = np.sin(np.arange(300) / 20) + np.random.default_rng(0).normal(size=300) / 3
     text = "sum((x[i]-w[i])^2, i, 0, 299) + 5*sum(abs(x[i+1]-x[i]), i, 0, 298)"
     result, difference = minimize(text, 0, params={"w": w}), np.diff(np.eye(300), axis=0).T
     exact = w - difference @ lsq_linear(difference, w, (-2.5, 2.5), "bvls", tol=1e-14).x  # the dual
-    np.testing.assert_allclose(result.x, exact, atol=1e-6 if result.success else 1e-2)
+    assert result.success
+    np.testing.assert_allclose(result.x, exact, atol=1e-11)
 
 
 def test_with_no_start_the_lower_well_wins():

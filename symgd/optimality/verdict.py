@@ -1,12 +1,16 @@
 """The verdict on the end point of any method, which is what makes `success` mean a minimum."""
 
+from contextlib import suppress
+from itertools import count
+
 import numpy as np
 
 from symgd.arithmetic.floats import Array
-from symgd.methods.curvature import Shape, survey
-from symgd.methods.settling import in_bowl, settle
-from symgd.problem import DENSE, Outcome, Problem
+from symgd.optimality.kkt import Conditions
+from symgd.optimality.local_search import LocalSearch, Start, strict_minimum
+from symgd.problem import Outcome, Problem, Stop
 from symgd.result import Status
+from symgd.solvers.linalg import RESOLVED, SMALL
 
 _ENDLESS = (Status.UNBOUNDED, Status.NOT_ATTAINED)
 
@@ -21,20 +25,20 @@ def judge(problem: Problem, x: Array) -> Outcome:
     # Beside a maximum f is lower too, but by more than the gradient accounts for.
     if _lower_at(problem, x, value, step, most=-2 * float(gradient @ step)):
         return _on_slope(problem, x, gradient)  # seen without building the Hessian
-    shape = survey(problem, x)
-    if outcome := in_bowl(problem, shape):
+    at = Conditions(problem, x)
+    if outcome := strict_minimum(at):
         return outcome
-    level = problem.negligible(x, shape.step)
-    if not level and any(_lower_at(problem, x, value, k * shape.step) for k in (1, 0.1)):
-        return _on_slope(problem, x, gradient, shape)
+    level = problem.negligible(x, at.step)
+    if not level and any(_lower_at(problem, x, value, k * at.step) for k in (1, 0.1)):
+        return _on_slope(problem, x, gradient, at)
 
-    end = _solver_from(problem, shape)
-    if end.status is Status.CONVERGED and not _is_better(problem, shape, end.x, beyond_noise=True):
+    end = _solver_from(problem, at)
+    if end.status is Status.CONVERGED and not _is_better(problem, at, end.x, beyond_noise=True):
         return Outcome(x, end.status, end.message)
     # The last stretch to a flat minimum is many Newton steps long, but not this many.
-    far = problem.distance(x, end.x - x) > 30 * problem.distance(x, shape.step)
-    leads_away = end.status in _ENDLESS or (far and _is_better(problem, shape, end.x))
-    if level and leads_away and not shape.held.all():
+    far = problem.distance(x, end.x - x) > 30 * problem.distance(x, at.step)
+    leads_away = end.status in _ENDLESS or (far and _is_better(problem, at, end.x))
+    if level and leads_away and not at.held.all():
         message = problem.say(
             "the gradient is zero, but this is no minimum: f is lower {where}; "
             "start a little to one side, or use method auto",
@@ -43,20 +47,20 @@ def judge(problem: Problem, x: Array) -> Outcome:
         return Outcome(x, Status.STATIONARY, message)
     if end.status in (*_ENDLESS, Status.STALLED):
         return Outcome(x, end.status, end.message)
-    return _on_slope(problem, x, gradient, shape)
+    return _on_slope(problem, x, gradient, at)
 
 
-def _is_better(problem: Problem, shape: Shape, y: Array, beyond_noise: bool = False) -> bool:
+def _is_better(problem: Problem, at: Conditions, y: Array, beyond_noise: bool = False) -> bool:
     """Whether y is lower, and far enough from the point for that to matter, or over a jump."""
-    fall = shape.value - problem.objective.value(y)
-    if problem.negligible(shape.x, y - shape.x):
-        reach = 1000 * problem.allowance(shape.x)
-        smoothly = (np.abs(shape.gradient) + shape.stiffness * reach) @ reach
-        return bool(fall > smoothly + 1e-9 * abs(shape.value))
+    fall = at.value - problem.objective.value(y)
+    if problem.negligible(at.x, y - at.x):
+        reach = 1000 * problem.allowance(at.x)
+        smoothly = (np.abs(at.gradient) + at.stiffness * reach) @ reach
+        return bool(fall > smoothly + 1e-9 * abs(at.value))
     if not beyond_noise:
         return fall > 0
     # Where values tie, the solver's slopes still know better, unless the floor is level.
-    return fall > problem.objective.noise(shape.x) or not shape.flat
+    return fall > problem.objective.noise(at.x) or not at.flat_axes
 
 
 def _lower_at(problem: Problem, x: Array, value: float, step: Array, most: float = np.inf) -> bool:
@@ -65,35 +69,37 @@ def _lower_at(problem: Problem, x: Array, value: float, step: Array, most: float
     return lower and not problem.negligible(x, trial - x)
 
 
-def _solver_from(problem: Problem, shape: Shape) -> Outcome:
+def _solver_from(problem: Problem, at: Conditions) -> Outcome:
     """Where the local solver ends, or the first clearly better point that it passes."""
-    search, lowest = settle(problem, shape.x), shape.value - 1e-10 * abs(shape.value)
+    lowest = at.value - 1e-10 * abs(at.value)
+
+    def visit(y: Array) -> None:
+        if problem.distance(at.x, y - at.x) > 1e-3 and problem.objective.value(y) < lowest:
+            raise Stop(y)
+
     try:
-        while True:
-            y = next(search)
-            moved = problem.distance(shape.x, y - shape.x) > 1e-3
-            if moved and problem.objective.value(y) < lowest:
-                return Outcome(y, Status.STEP_LIMIT, "")
-    except StopIteration as end:
-        outcome: Outcome = end.value
-        return outcome
+        return LocalSearch(problem)(Start(at.x), visit)
+    except Stop as better:
+        return Outcome(better.args[0], Status.STEP_LIMIT, "")
 
 
-def _on_slope(problem: Problem, x: Array, gradient: Array, shape: Shape | None = None) -> Outcome:
+def _on_slope(problem: Problem, x: Array, gradient: Array, at: Conditions | None = None) -> Outcome:
     message = f"the gradient there is {np.abs(gradient).max():.3g}"
-    if shape and shape.convex and shape.step.any():
-        remaining = np.abs(problem.clip(x + shape.step) - x).max()
+    if at and at.least_curvature > RESOLVED and at.step.any():
+        remaining = np.abs(problem.clip(x + at.step) - x).max()
         message += f", and a Newton step would still move {remaining:.2g}"
     return Outcome(x, Status.STEP_LIMIT, message)
 
 
 def endless(problem: Problem, x: Array) -> Outcome | None:
     """The verdict that there is no minimum ahead of x, if a short search reaches it."""
-    search = settle(problem, x)
-    try:
-        for _ in range(1000 if len(x) <= DENSE else 20):
-            next(search)
-    except StopIteration as end:
-        if end.value.status in _ENDLESS:
-            return Outcome(x, end.value.status, end.value.message)
+    steps = count(1)
+
+    def visit(y: Array) -> None:
+        if next(steps) > (1000 if len(x) <= SMALL else 20):
+            raise Stop
+
+    with suppress(Stop):
+        if (end := LocalSearch(problem)(Start(x), visit)).status in _ENDLESS:
+            return Outcome(x, end.status, end.message)
     return None

@@ -31,7 +31,7 @@ def test_a_pole_of_a_constraint_does_not_meet_it():
 )
 def test_a_corner_with_an_infinite_gradient_is_no_maximum(text, best):
     result = maximize(text, [0, 1], constraints=["x + y = 1"])
-    assert result.success == (result.fun == pytest.approx(best))
+    assert result.success and result.fun == pytest.approx(best)
 
 
 @pytest.mark.parametrize("constraint", ["x^2 <= 0", "x^2 = 0", "(x - 1)^2 <= 0", "sqrt(x) >= 0"])
@@ -84,4 +84,4 @@ def test_newton_rests_at_a_maximum_and_says_so():
 )
 def test_where_floats_see_no_slope_is_no_maximum(text, constraint, best):
     result = maximize(text, [9, 11], constraints=[constraint])
-    assert result.status == "stalled" or result.x == pytest.approx(best)
+    assert result.success and result.x == pytest.approx(best)

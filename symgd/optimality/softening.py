@@ -1,6 +1,5 @@
-"""Kinks, jumps and the edges of the domain, rounded off by a width that then shrinks to nothing."""
+"""Other kinks, and jumps: rounded off by a width that then shrinks to nothing."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -22,26 +21,26 @@ from symgd.graph.nodes import (
     WHERE,
     ZERO,
     Node,
-    Op,
     rebuild,
     rewrite,
     symbol,
     walk,
 )
-from symgd.graph.structure import margins, never_negative, terms
-from symgd.methods.curvature import survey
-from symgd.methods.descent import descend
-from symgd.problem import DENSE, Problem, last
+from symgd.graph.structure import never_negative, terms
+from symgd.lagrangian import Constraints
+from symgd.optimality.kkt import Conditions
+from symgd.problem import Problem, last, unseen
+from symgd.solvers.constrained import attempts
+from symgd.solvers.descent import Descent
+from symgd.solvers.linalg import SMALL
 
-_WIDTH, _WALL = symbol("#width"), symbol("#wall")
-# An op of its own because it has no kink to round off, though it is made of two pieces.
-EXCESS_SQUARED = Op("excess_squared", (lambda y, x: 2 * ops.RELU(x),), lambda x: ops.RELU(x) ** 2)
-_PIECEWISE = {EXCESS_SQUARED, ops.SIGN, ops.FLOOR, ops.CEIL, WHERE}
+_WIDTH = symbol("#width")
+_PIECEWISE = {ops.SIGN, ops.FLOOR, ops.CEIL, WHERE}
 
 
-def is_smooth(root: Node) -> bool:
+def is_smooth(*roots: Node) -> bool:
     """Whether the formula is one piece. Then it cannot be level on one stretch and not on all."""
-    nodes = [node for node in walk([root]) if not node.constant]
+    nodes = [node for node in walk(roots) if not node.constant]
     return not any(node.op in _PIECEWISE or _kink(node) is not None for node in nodes)
 
 
@@ -101,32 +100,27 @@ class Softening:
     """The problem with its sharp parts rounded. It is unchanged at more than a width from them."""
 
     def __init__(self, problem: Problem, x: Array) -> None:
-        self._problem = problem
+        self._problem, self._groups = (
+            problem,
+            problem.constraints.groups if problem.constraints else (),
+        )
+        self._roots = [problem.objective.root, *(group.excess for group in self._groups)]
+        self._kinks = {n: kink for n in walk(self._roots) if (kink := _kink(n)) is not None}
         self.resolved = True  # whether the latest path found the minimum of each version
-        objective, size = problem.objective, problem.size(x)
-        nodes = walk([objective.root])
-        self._kinks = {node: kink for node in nodes if (kink := _kink(node)) is not None}
-        self._edges = {n: found for n in nodes if n not in self._kinks and (found := margins(n))}
-        if not (self._kinks or self._edges):
-            return
-        # Signs from the golden ratio point every which way, with no generator to seed.
-        ways = size * np.sin(np.outer(np.arange(1, 5), np.arange(1, len(x) + 1) * 2.399963) + 1)
-        around = [problem.clip(x + 0.1 * sign * way) for way in ways for sign in (1, -1)]
-        close = (objective.value(problem.clip(x + 1e-5 * (y - x))) for y in around)
-        if not any(map(math.isnan, close)):
-            self._edges = {}
-        parts = [*self._kinks.values(), *(m for found in self._edges.values() for m in found)]
-        measure = objective.measure(parts)
-        self._sizes = dict(zip(parts, _largest([measure(y) for y in around]), strict=True))
-        self._height = _largest([[objective.value(y) - objective.value(x)] for y in around])[0]
+        if self._kinks:
+            gaps = problem.objective.values([*self._kinks.values()])
+            here, beside = np.asarray(gaps(x)), np.array([*map(gaps, problem.around(x, 1e-3))])
+            if (np.abs(here) > 2 * np.abs(beside - here)).all():
+                self._kinks = {}  # none is near
+        if self._kinks:
+            measure = problem.objective.measure([*self._kinks.values()])
+            sizes = _largest([measure(y) for y in problem.around(x, 0.1)])
+            self._widths = {n: size * _WIDTH for n, size in zip(self._kinks, sizes, strict=True)}
 
     def __bool__(self) -> bool:
-        return bool(self._kinks or self._edges)
+        return bool(self._kinks)
 
-    def _width(self, part: Node) -> Node:
-        return self._sizes[part] * _WIDTH
-
-    def _root(self) -> Node:
+    def _rounded(self) -> list[Node]:
         weights: dict[Node, Node] = {}  # each condition, as a number between 0 and 1
 
         def weight(condition: Node) -> Node:
@@ -134,10 +128,8 @@ class Softening:
 
         def build(node: Node, args: tuple[Node, ...]) -> Node:
             op, same = node.op, rebuild(node, args)
-            if node in self._edges:
-                return self._walled(node, args)
             if op in (LESS, LESS_EQUAL) and node in self._kinks:
-                weights[same] = _soft_step(args[1] - args[0], self._width(self._kinks[node]))
+                weights[same] = _soft_step(args[1] - args[0], self._widths[node])
             elif op in (AND, OR, NOT):
                 a, b = weight(args[0]), weight(args[-1])
                 weights[same] = a * b if op is AND else a + b - a * b if op is OR else 1 - a
@@ -145,36 +137,27 @@ class Softening:
                 share, a, b = weight(args[0]), *args[1:]
                 return WHERE(share >= 1, a, WHERE(share <= 0, b, share * a + (1 - share) * b))
             elif node in self._kinks:
-                return _softened(node, args, self._width(self._kinks[node]))
+                return _softened(node, args, self._widths[node])
             return same
 
-        self._walls: list[Node] = []
-        (root,) = rewrite([self._problem.objective.root], build)
-        return root + _WALL * sum(self._walls, ZERO)
-
-    def _walled(self, node: Node, args: tuple[Node, ...]) -> Node:
-        """The op with its argument kept a width inside the domain, by a wall that starts at two."""
-        inner = args[0]
-        for old, margin in zip(self._edges[node], margins(rebuild(node, args)), strict=True):
-            width = self._width(old)
-            if not margin.free:
-                self._walls.append(ops.MAX(2 - margin / width, 0) ** 2)
-            upper = len(self._edges[node]) == 2 and old is self._edges[node][1]
-            inner = inner + (-1 if upper else 1) * ops.MAX(width - margin, 0)
-        return rebuild(node, (inner, *args[1:]))
+        return rewrite(self._roots, build)
 
     def path(self, x: Array, width: float) -> Iterator[Array]:
         """The minima of ever sharper versions, each followed by a guess at their limit."""
-        objective = self._problem.objective.like(self._root(), {_WIDTH: width, _WALL: 0.0})
-        problem, ahead, previous = replace(self._problem, objective=objective), x, None
+        (root, *excesses), ahead, previous = self._rounded(), x, None
+        objective = self._problem.objective.like(root, {_WIDTH: width})
+        rows = [g._replace(excess=e) for g, e in zip(self._groups, excesses, strict=True)]
+        constraints = Constraints(objective, rows) if rows else None
+        problem = replace(self._problem, objective=objective, constraints=constraints)
         while width > 1e-14:
-            objective.parameters.update(
-                {_WIDTH: width, _WALL: 10 * self._height * math.sqrt(width)}
-            )
+            objective.parameters[_WIDTH] = width
             x = ahead if objective.value(ahead) < objective.value(x) else x
-            x = last(islice(descend(problem, x), 100 if len(x) <= DENSE else 2000), x)
-            if len(x) > DENSE and width > problem.tol / 20:
-                self.resolved = problem.negligible(x, survey(problem, x).step)
+            if constraints:
+                x = next(attempts(problem, x, None, unseen)).x
+            else:
+                x = last(islice(Descent(problem, x), 100 if len(x) <= SMALL else 2000), x)
+                if len(x) > SMALL and width > problem.tol / 20:
+                    self.resolved = problem.negligible(x, Conditions(problem, x).step)
             yield x
             if previous is not None:
                 # Close to a kink, the minimum moves in a straight line as the width shrinks.

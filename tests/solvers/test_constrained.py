@@ -14,7 +14,7 @@ def test_hock_and_schittkowski(case):
     )
     minima = [case["minimum"], *case.get("local_minima", [])]
     assert any(result.fun == pytest.approx(m, rel=1e-5, abs=1e-8) for m in minima)
-    assert result.status == ("stalled" if case["name"] == "hs013" else "converged")  # a cusp
+    assert result.success
 
 
 def test_multipliers_are_those_of_lagrange():
@@ -93,7 +93,7 @@ def test_no_minimum(text, constraints, status):
 def test_the_tail_of_a_kinked_valley_is_no_minimum():
     text = "abs(atan(z)*(x+y)) + 3.9/x + 2.7/(x-2.7)"
     result = minimize(text, [1, 0.27, 1.68], constraints="(y-z+2.3)^4 = 3")
-    assert not result.success or np.abs(result.x).max() < 100
+    assert result.status in ("not_attained", "unbounded", "stalled")
 
 
 def test_many_variables_with_one_constraint():

@@ -60,15 +60,9 @@ class Expansion:
 
     def natural_scale(self, size: Array) -> Array:
         """For each variable, the factor that brings its curvature to 1."""
-        if self.residuals is not None:
-            scale = np.hypot.reduce(self.matrix, axis=0, initial=0) * 2**0.5
-        else:
-            scale = np.sqrt(
-                np.maximum(np.abs(self.matrix.diagonal()), np.abs(self.gradient) / size)
-            )
-        if not scale.all():
-            scale = np.where(scale > 0, scale, ((scale * size).max() or 1.0) / size)
-        return np.asarray(scale)
+        if self.residuals is None:
+            return natural_scale(self.matrix.diagonal(), self.gradient, size)
+        return _without_zeros(np.hypot.reduce(self.matrix, axis=0, initial=0) * 2**0.5, size)
 
     def model(self, scale: Array, free: Any = None) -> Model:
         matrix, gradient = self.matrix / scale, self.gradient / scale
@@ -87,6 +81,15 @@ class Expansion:
         bent = self.matrix @ step
         bend = step @ bent / 2 if self.residuals is None else bent @ bent
         return -float(self.gradient @ step + bend)
+
+
+def natural_scale(diagonal: Array, gradient: Array, size: Array) -> Array:
+    """For each variable, the factor that brings its curvature or else its slope to 1."""
+    return _without_zeros(np.sqrt(np.maximum(np.abs(diagonal), np.abs(gradient) / size)), size)
+
+
+def _without_zeros(scale: Array, size: Array) -> Array:
+    return scale if scale.all() else np.where(scale > 0, scale, ((scale * size).max() or 1) / size)
 
 
 def expand(problem: Problem, x: Array, squares: bool = False) -> Expansion:

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
-from symgd.methods.quadratic import Expansion, Model, expand
 from symgd.problem import Problem
+from symgd.solvers.locality import Locality
+from symgd.solvers.quadratic import Expansion, Model, expand
 
-# A Newton step covers 1/3 of the way to the bottom of x^4, 1/5 for x^6, and less on exp(x).
-# For Gauss-Newton the sign of this is a value that falls to between 1/16 and 1/e^2 of itself.
-_STRETCHES = (2, 3, 5, 7, 9, 16, 32, 64, 128, 256)
 _MEMORY = 0.7  # scales may shrink only this fast, or a variable that loses its effect flies off
 _LEAP, _RUNAWAY = 10, 1e12  # times the size of a variable
 
@@ -24,7 +22,7 @@ class TrustRegion:
         self.problem, self.squares = problem, squares
         self.x, self.value = x, problem.objective.value(x)
         self.scale: Any = None
-        self.radius = math.inf
+        self.radius, self._locality = math.inf, Locality(problem)
 
     def __iter__(self) -> Iterator[Array]:
         if not math.isfinite(self.value):
@@ -84,17 +82,24 @@ class TrustRegion:
             if ratio < 0.7 and free is None and value < math.inf and gain > 1e-9 * self.value > 0:
                 trial, value = self._bent(near, model, along, trial, value)
                 ratio = (self.value - value) / gain
-            if ratio >= 0.1:
+            if ratio >= 0.1 and self._is_local(trial, ratio):
                 if ratio > 0.7:
                     self.radius = max(self.radius, 2.5 * length)
                 elif ratio < 0.25:
                     self.radius = length / 2
                 self._take(trial, value, size)
+                # Where Gauss-Newton's steps fall short, f drops to 1/16 to 1/e^2 of itself.
                 if inside and (ratio > 1.15 or (self.squares and 0.06 < value / before < 0.14)):
-                    self._stretch(x, self.x - x)
+                    self.x, self.value = self._locality.stretched(x, self.x, self.value)
                 return True
             self.radius = min(length, self.radius) / (3 if ratio > -10 else 8)
         return False
+
+    def _is_local(self, trial: Array, ratio: float) -> bool:
+        if self._locality.crosses_pole(self.x, trial):
+            return False
+        foreseen = self.squares or 0.9 < ratio < 1.5
+        return foreseen or self._locality.well(self.x, trial) is None
 
     def _bent(
         self, near: Expansion, model: Model, along: list[float], trial: Array, value: float
@@ -139,14 +144,6 @@ class TrustRegion:
             if modest_value - value < 1e-3 * min(self.value - value, abs(value)):
                 trial, value = modest, modest_value
         self.x, self.value = trial, value
-
-    def _stretch(self, origin: Array, step: Array) -> None:
-        for factor in _STRETCHES:
-            trial = self.problem.clip(origin + factor * step)
-            value = self.problem.objective.value(trial)
-            if not value < self.value:
-                return
-            self.x, self.value = trial, value
 
     def _within_bounds(
         self, near: Expansion, model: Model, along: list[float], free: Any

@@ -1,0 +1,1 @@
+"""The verdict on a point: whether it is a minimum and, if not, where the way down leads."""

@@ -1,0 +1,1 @@
+"""Ways to go downhill. None of them judges where it ends."""
