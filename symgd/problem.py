@@ -10,7 +10,9 @@ import numpy as np
 
 from symgd.arithmetic.floats import EPSILON, Array
 from symgd.function import Function
-from symgd.lagrangian import Constraints, Mask
+from symgd.graph.kinks import is_smooth
+from symgd.graph.nodes import Node
+from symgd.lagrangian import Constraints, Mask, Rows
 from symgd.result import Status
 from symgd.variables import Layout
 
@@ -47,6 +49,19 @@ class Problem:
     @cached_property
     def bounded(self) -> bool:
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    @property
+    def rows(self) -> Sequence[Rows]:
+        return self.constraints.groups if self.constraints else ()
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        """The objective, and then the excess of each constraint."""
+        return self.objective.root, *(group.excess for group in self.rows)
+
+    @cached_property
+    def smooth(self) -> bool:
+        return is_smooth(*self.roots)
 
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.low), self.high) if self.bounded else x

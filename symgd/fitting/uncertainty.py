@@ -15,9 +15,9 @@ from symgd.fitting.scores import Scores
 from symgd.formula import Formula
 from symgd.graph import ops
 from symgd.graph.derivatives import gradient
+from symgd.graph.kinks import is_smooth
 from symgd.graph.nodes import ONE, WHERE, ZERO, symbol
 from symgd.graph.structure import squares
-from symgd.optimality.softening import is_smooth
 from symgd.report import suggestion
 from symgd.result import Result
 

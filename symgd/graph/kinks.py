@@ -1,4 +1,4 @@
-"""Smooth functions that are spelled with kinks or cases, which would misstate their derivatives."""
+"""Where a function has kinks, and smooth ones that are only spelled with them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -34,9 +34,35 @@ from symgd.graph.structure import dependents, never_negative, terms
 
 MAY_CANCEL = (ops.ABS, WHERE)  # a graph with neither has no false kink
 
-_PIECEWISE = {WHERE, ops.ABS, ops.RELU, ops.SIGN, ops.FLOOR, ops.CEIL, ops.MAX, ops.MIN, LARGEST}
+_JUMPS = {WHERE, ops.SIGN, ops.FLOOR, ops.CEIL}
+_PIECEWISE = _JUMPS | {ops.ABS, ops.RELU, ops.MAX, ops.MIN, LARGEST}
 _EVEN = {ops.COS, ops.SEC, ops.COSH, ops.SECH}
 _LOGARITHMS = {LOG, ops.LOG1P, ops.SOFTPLUS}
+
+
+def is_smooth(*roots: Node) -> bool:
+    """Whether the formula is one piece. Then it cannot be level on one stretch and not on all."""
+    nodes = [node for node in walk(roots) if not node.constant]
+    return not any(node.op in _JUMPS or kink_of(node) is not None for node in nodes)
+
+
+def kink_of(node: Node) -> Node | None:
+    """What is zero at this node's kink."""
+    op, args = node.op, node.args
+    if node.constant:
+        return None
+    if op in (ops.MAX, ops.MIN, LESS, LESS_EQUAL):
+        return args[0] - args[1]
+    if op in (ops.ABS, ops.RELU, ops.SIGN) or (op is ops.EVEN_POWER and 0 < args[1].data < 2):
+        return args[0]
+    if op is ops.HYPOT or op is ops.LENGTH:
+        return node
+    if op is LARGEST:
+        return args[0] - node
+    fractional = op is POW and args[1].op is NUMBER and 0 < args[1].data < 1
+    if not ((op is ops.SQRT or fractional) and never_negative(args[0])):
+        return None
+    return None if any(term.constant for _, term in terms(args[0])) else ops.SQRT(args[0])
 
 
 def without_false_kinks(roots: Sequence[Node]) -> list[Node]:

@@ -12,7 +12,6 @@ from symgd.graph.nodes import Node
 from symgd.optimality.feasibility import HELD, is_contradictory, missed
 from symgd.optimality.multipliers import left_over, pressure, touching
 from symgd.optimality.ranges import range_of
-from symgd.optimality.softening import is_smooth
 from symgd.problem import Outcome, Problem
 from symgd.report import shorten, show_list, show_number
 from symgd.result import Constraint, Status
@@ -137,13 +136,14 @@ class Audit:
     def _with_true_multipliers(self, outcome: Outcome) -> Outcome:
         problem, x, weights = self.problem, outcome.x, outcome.multipliers
         assert weights is not None
-        if np.isfinite(pressure(problem, x, weights)).all():
-            roots = problem.objective.root, *(c.excess for c in self.relations)
-            # At a kink they balance some subgradient, which need not be the gradient that is given.
-            if (left_over(problem, x, weights)[1] or not is_smooth(*roots)) and self._is_regular(
-                x, weights
-            ):
-                return outcome
+        # At a kink they balance some subgradient, which need not be the gradient that is given.
+        balance = not problem.smooth or left_over(problem, x, weights)[1]
+        if (
+            balance
+            and np.isfinite(pressure(problem, x, weights)).all()
+            and self._is_regular(x, weights)
+        ):
+            return outcome
         why = (
             "no multipliers exist here, as a gradient is infinite or the constraints are degenerate"
         )

@@ -27,19 +27,17 @@ _MOST_AXES, _MOST_VARIABLES, _MIXTURES = 6, 24, 6
 
 
 class Search:
-    """`trail` holds the iterates that led here. A `smooth` function is one piece."""
+    """`trail` holds the iterates that led here."""
 
     def __init__(
         self,
         near: Conditions,
         heights: Heights,
         trail: Sequence[Array],
-        smooth: bool,
         at_kink: bool,
     ) -> None:
         self.near, self.heights, self.problem = near, heights, near.problem
-        self.here, self._trail, self._smooth = Spot(near.x, near.value), trail, smooth
-        self._at_kink = at_kink
+        self.here, self._trail, self._at_kink = Spot(near.x, near.value), trail, at_kink
         self.idle: list[int] = []  # the variables that turned out to have no effect
 
     def ways_down(self, more: Sequence[Array] = ()) -> Iterator[WayDown]:
@@ -65,7 +63,7 @@ class Search:
                         reaches[k] = found
             if min(reaches) == math.inf and np.count_nonzero(direction) == 1:
                 self.idle.append(int(np.argmax(np.abs(direction))))
-        for direction, _, reaches in level if self._smooth else ():
+        for direction, _, reaches in level if self.problem.smooth else ():
             for way, reach in zip((direction, -direction), reaches, strict=True):
                 if reach >= _LONG and self._saturates(way):
                     yield WayDown(self.here, Status.NOT_ATTAINED, self.here.x - way)
@@ -85,7 +83,8 @@ class Search:
         lines = [(way, False, True) for way in more]
         lines += [(near.step, False, True)] * (not problem.negligible(x, near.step))
         lines += [(axis, True, constrained) for axis in axes[:_MOST_AXES]]
-        if self._at_kink or not (constrained and near.gradient.any()):
+        doubtful = not (constrained and near.is_regular)  # which constraints bind
+        if self._at_kink or doubtful:
             loosest = np.argsort(near.stiffness * size**2)[: _MOST_VARIABLES if n <= SMALL else 2]
             lines += [(np.where(np.arange(n) == k, size, 0.0), False, True) for k in loosest]
         if len(axes) > 1:  # between flat axes f may fall where it does along none: x*y*z at 0
@@ -95,7 +94,7 @@ class Search:
             outward = np.linalg.lstsq((axes / size).T, x / size)[0] @ axes
             lines += [(outward, False, False), (x, False, False)]
         lines.append((-near.pressure * ~near.held * size**2, False, False))
-        if self._at_kink or (not constrained and (n > SMALL or problem.bounded)):
+        if self._at_kink or (doubtful and (n > SMALL or problem.bounded)):
             inward = np.where(x >= problem.high, -size, size)
             lines += [(inward, False, False), (size * random.normal(size=n), False, False)]
         for direction, bends, plain in lines:
@@ -109,7 +108,8 @@ class Search:
     def _probe(self, direction: Array, bends: bool, radius: float) -> tuple[Spot, float]:
         """The spot at a radius, and how blurred its value is."""
         near, heights = self.near, self.heights
-        spot = heights.spot(near.x + radius * direction, near)
+        pinned = direction != 0 if np.count_nonzero(direction) == 1 and not bends else None
+        spot = heights.spot(near.x + radius * direction, near, pinned)
         blur = 0.0 if self._is_exact(direction) else grain(near, spot.x)
         for _ in range(3 if bends and radius < _LONG else 0):
             if heights.compare(spot, self.here, blur) <= 0:
@@ -183,7 +183,7 @@ class Search:
     def _followed(self, spot: Spot) -> WayDown:
         if self.here.value == math.inf > spot.value:
             return WayDown(spot)
-        return follow(self.heights, self.near, self.here, spot, self._smooth)
+        return follow(self.heights, self.near, self.here, spot)
 
     def _saturates(self, direction: Array) -> bool:
         """Whether f is level one way and rises the other, which in one piece is an illusion."""
@@ -220,6 +220,6 @@ class Search:
         (after, before), start = seen[0], seen[-1][1]
         slowed = problem.distance(before.x, after.x - before.x) < 1e-4
         if not (slowed and problem.negligible(near.x, near.step)):
-            way = follow(heights, near, start, after, self._smooth)
+            way = follow(heights, near, start, after)
             if way.status or heights.compare(way.spot, self.here) < 0:
                 yield way

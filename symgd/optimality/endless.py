@@ -31,7 +31,7 @@ class WayDown:
     behind: Array | None = None  # a point that it runs off from; None at a pole
 
 
-def follow(heights: Heights, near: Conditions, origin: Spot, first: Spot, smooth: bool) -> WayDown:
+def follow(heights: Heights, near: Conditions, origin: Spot, first: Spot) -> WayDown:
     """Ever longer steps in the variable that moves most. Where f rises, the others settle."""
     problem, start, heading = heights.problem, origin.x, first.x - origin.x
     pace = np.abs(heading) / problem.size(start)
@@ -48,13 +48,18 @@ def follow(heights: Heights, near: Conditions, origin: Spot, first: Spot, smooth
         if lost or not np.abs(spot.x).max() < HORIZON or (ties > 5 and reach > 1e12):
             # A function in one piece is never truly level after a fall, except along a floor.
             faint = len(lows) > 1 and lows[-2][1].value - best.value <= 1e-30 * abs(best.value)
-            one_piece = smooth and face(problem, first.x) == face(problem, trail[-1].x)
+            one_piece = problem.smooth and face(problem, first.x) == face(problem, trail[-1].x)
             if (ties and not (faint or one_piece)) or (slanted and len(lows) < 4):
                 return WayDown(best)
             return WayDown(best, _fate(lows), start)
         blur = grain(near, spot.x) if slanted else 0.0
         order = heights.compare(spot, best, blur, closely=True)
-        if order >= 0 and len(start) > 1 and (order or slanted) and (smooth or problem.constraints):
+        if (
+            order >= 0
+            and len(start) > 1
+            and (order or slanted)
+            and (problem.smooth or problem.constraints)
+        ):
             spot, blur = _on_floor(heights, near, guess, pivot)
             order, slanted = heights.compare(spot, best, blur, closely=True), True
         if order > 0 or abs(spot.x[pivot] - start[pivot]) <= abs(trail[-1].x[pivot] - start[pivot]):
@@ -98,7 +103,8 @@ def _on_floor(heights: Heights, near: Conditions, guess: Spot, pivot: int) -> tu
 
 def face(problem: Problem, x: Array) -> bytes:
     """Which bounds and constraints x lies on. Where that changes, another piece may begin."""
-    met = [x <= problem.low, x >= problem.high]
+    dust = 1e-12 * problem.unit
+    met = [x <= problem.low + dust, x >= problem.high - dust]
     if constraints := problem.constraints:
         met.append(constraints.equal | (constraints.values(x) >= -1e-12 * constraints.sizes(x)))
     return np.concatenate(met).tobytes()
@@ -123,7 +129,7 @@ def _dip(heights: Heights, near: Conditions, behind: Array, best: Spot, ahead: A
 def _fate(lows: Sequence[tuple[float, Spot]]) -> Status:
     """Whether the falls keep up or die away, as the distance is squared and squared again."""
     far = [(math.log(math.log(reach)), spot.value) for reach, spot in lows if reach > 2]
-    if len(far) < 8:
+    if len(far) < 4:
         return Status.NOT_ATTAINED
     places, values = zip(*far, strict=True)
     a, b, c = np.interp(places[-1] - np.log([4, 2, 1]), places, values)
@@ -132,12 +138,15 @@ def _fate(lows: Sequence[tuple[float, Spot]]) -> Status:
 
 
 def is_pole(problem: Problem, x: Array, behind: Array) -> bool:
-    """Whether f drops as much in each thousandfold approach to x, and intervals find no floor."""
+    """Whether intervals find no floor at x, and f drops as much in each hundredfold approach."""
     objective, size = problem.objective, problem.size(x)
-    way = (behind - x) / (problem.distance(x, behind - x) or math.inf)
-    values = [objective.value(x + share * way) for share in (0, 1e-14, 1e-11, 1e-8, 1e-5)]
-    a, b, c, d = np.diff(values)
-    if not (d > 1e3 * EPSILON * abs(values[-1]) and a > 0.3 * b and b > 0.9 * c and c > 0.99 * d):
+    box = (problem.clip(x + share * size) for share in (-1e-12, 1e-12))
+    if range_of(objective.root, objective, *box)[0] > -math.inf:
         return False
-    box = (problem.clip(x + share * size) for share in (-1e-13, 1e-13))
-    return range_of(objective.root, objective, *box)[0] == -math.inf
+    back = (behind - x) / (problem.distance(x, behind - x) or math.inf)
+    for way in back, *(np.where(np.arange(len(x)) == k, back, 0) for k in range(min(len(x), 20))):
+        values = [objective.value(x + share * way) for share in (0, 1e-12, 1e-10, 1e-8, 1e-6)]
+        a, b, c, d = np.diff(values)
+        if d > 1e3 * EPSILON * abs(values[-1]) and a > 0.3 * b and b > 0.9 * c and c > 0.99 * d:
+            return True
+    return False

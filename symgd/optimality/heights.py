@@ -12,6 +12,7 @@ from symgd.arithmetic.floats import EPSILON, Array
 from symgd.arithmetic.precise import precisely
 from symgd.graph.nodes import Node
 from symgd.graph.tape import Tape
+from symgd.lagrangian import Mask
 from symgd.optimality.feasibility import missed, restored
 from symgd.optimality.kkt import Conditions
 from symgd.problem import Problem
@@ -39,10 +40,19 @@ class Heights:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._steps_left = problem, _PRECISE_STEPS
 
-    def spot(self, x: Array, near: Conditions) -> Spot:
-        """x, taken within the bounds, and onto the constraints that bind nearby."""
+    def spot(self, x: Array, near: Conditions, pinned: Mask | None = None) -> Spot:
+        """x, taken within the bounds, and onto the constraints that bind nearby.
+
+        If some variables are `pinned`, all the others may move, and no inequality binds.
+        """
         problem, x = self.problem, self.problem.clip(x)
-        y = _restored(near, x) if problem.constraints else x
+        y: Array | None = x
+        if problem.constraints and pinned is not None:
+            y = restored(
+                problem, x, problem.constraints.equal, pinned | (problem.low == problem.high)
+            )
+        elif problem.constraints:
+            y = _restored(near, x)
         return Spot(x, math.nan) if y is None else Spot(y, problem.objective.value(y))
 
     def compare(self, new: Spot, old: Spot, blur: float = 0.0, closely: bool = False) -> int:
@@ -116,6 +126,8 @@ def _restored(near: Conditions, x: Array) -> Array | None:
 def grain(near: Conditions, x: Array, accuracy: float = 4 * EPSILON) -> float:
     """How much the value can change because x is rounded, and off by this share of itself."""
     size, free, constraints = np.abs(x), ~near.held, near.problem.constraints
+    if near.is_steep:  # derivatives on the edge of the domain say nothing of those inside
+        free &= (near.x > near.problem.low) & (near.x < near.problem.high)
     blur = (
         near.stiffness * free @ (accuracy * size) ** 2 + 4 * EPSILON * (near.forces * free) @ size
     )

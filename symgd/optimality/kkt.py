@@ -196,6 +196,12 @@ class Conditions:
     def is_at_rest(self) -> bool:
         return self.problem.negligible(self.x, self.step)
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether modest multipliers balance the gradient, so that the active set is known."""
+        gradient, forces = (np.abs(part * self.size).max() for part in (self.gradient, self.forces))
+        return bool(self.is_at_rest and forces < 1e4 * gradient and not self.is_steep)
+
     @cached_property
     def gap(self) -> float:
         """The most that f could fall, to first order, as each variable moves by its own size."""
@@ -235,7 +241,12 @@ class Conditions:
         if constraints and (self.next_multipliers[~constraints.equal] < 0).any():
             return False
         resolved = FIRM if self.binding.any() else RESOLVED
-        return self.least_curvature > resolved and self._model_holds() and self._stays_held()
+        return (
+            self.least_curvature > resolved
+            and self._model_holds()
+            and self._stays_held()
+            and self._stays_binding()
+        )
 
     @property
     def solves_quadratic_program(self) -> bool:
@@ -296,6 +307,14 @@ class Conditions:
         inward = 1e-11 * np.sign(self.pressure) * pressed * self.size
         value, pressure, _ = self.at(self.problem.clip(self.x + inward))
         return value >= self._floor and bool((pressure * self.pressure > 0)[pressed].all())
+
+    def _stays_binding(self) -> bool:
+        """Whether the gradient is the same a little way inside the constraints, as past no kink."""
+        if not self._constraints or self.problem.smooth:
+            return True
+        slack = 1e-10 * self.reaches * ~self._constraints.equal
+        jumps = self.at(self.x + self.solve(0 * self.x, slack)[0])[1] - self.pressure
+        return bool((np.abs(jumps) <= 1e-6 * self.scale**2 * self.size)[~self.held].all())
 
 
 def unit_rows(

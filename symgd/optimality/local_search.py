@@ -19,7 +19,7 @@ from symgd.optimality.kkt import Conditions
 from symgd.optimality.multipliers import best_multipliers, left_over
 from symgd.optimality.nonsmooth import within_domain, without_edges, without_kinks
 from symgd.optimality.reformulation import Reformulation, presolved
-from symgd.optimality.softening import Softening, is_smooth
+from symgd.optimality.softening import Softening
 from symgd.problem import Outcome, Problem, Visit, unseen
 from symgd.report import show_list, show_number
 from symgd.result import Status
@@ -140,11 +140,6 @@ class _Run:
             self._steps += 1
             self._visit(x)
 
-    @cached_property
-    def smooth(self) -> bool:
-        groups = self.problem.constraints.groups if self.problem.constraints else ()
-        return is_smooth(self.problem.objective.root, *(group.excess for group in groups))
-
     def outcome(self) -> Outcome:
         outcome = self._rounds()
         return replace(outcome, method=outcome.method or self.method)
@@ -163,7 +158,11 @@ class _Run:
             if outcome := strict_minimum(at):
                 # The model has just been shown to hold, so its last small step is safe.
                 moves = problem.distance(x, at.step) > (0 if problem.constraints else 1e-14)
-                x = problem.clip(x + at.step) if moves else x
+                y = problem.clip(x + at.step) if moves else x
+                jumps = not problem.smooth and problem.objective.value(
+                    y
+                ) > at.value + at.tolerance + 1e-9 * abs(at.value)
+                x = x if jumps else y
                 return replace(outcome, x=tidy(problem, x) if problem.constraints else x)
             if at.value < FLOOR or (turn and is_pole(problem, x, self.start.x)):
                 return self._runaway(x, WayDown(Spot(x, at.value), Status.UNBOUNDED))
@@ -173,13 +172,15 @@ class _Run:
                 )
 
             softening = Softening(problem, x)
-            search = Search(at, self.heights, self.trail, self.smooth, bool(softening))
+            search = Search(at, self.heights, self.trail, bool(softening))
             way = self._across_kinks(search, softening, widths) if softening else None
             widths = widths[-1:] if softening else widths
             leftover = [] if self._is_balanced(at) else self._unbalanced_way(at)
             # On a plateau nothing says which way is nearest, so the lowest of several is taken.
             ways = islice(search.ways_down(leftover), 1 if at.gradient.any() else 8)
             way = way or min(ways, key=lambda some: some.spot.height, default=None)
+            if way is None and leftover and not turn:  # the solvers may do better from here
+                continue
             if way is None:
                 return self._bottom(search, search.here, softening)
             if way.status:
@@ -215,6 +216,8 @@ class _Run:
             # An interior point that could not be moved onto its active set is worth another try.
             if at and (at.is_strict_minimum or (end.solved and (at.interior or at.is_at_rest))):
                 break
+            if at and problem.distance(x, at.x - x) > 1e4:  # it runs off, and can be followed
+                break
         if feasible and not (best and best.value <= value(x) + grain(best, x)):
             return Conditions(problem, x, best_multipliers(problem, x, known))
         if best:
@@ -244,7 +247,11 @@ class _Run:
             return None
         x = x if exact is None else exact
         usable = math.isfinite(problem.objective.value(x)) and not missed(problem, x).any()
-        return Conditions(problem, x, multipliers) if usable else None
+        if not usable:
+            return None
+        return Conditions(
+            problem, x, multipliers if end.solved else best_multipliers(problem, x, multipliers)
+        )
 
     def _polished(self, x: Array, multipliers: Array) -> Conditions | None:
         at = polished(self.problem, x, multipliers)
@@ -319,13 +326,13 @@ class _Run:
         problem = self.problem
         if not math.isfinite(here.value):
             return "f overflows all around this point"
-        if idle and self.smooth and not self._truly_idle(here.x, search.idle):
+        if idle and problem.smooth and not self._truly_idle(here.x, search.idle):
             return f"f is level to rounding in {idle}, so the way on cannot be seen"
         if not softening.resolved:
             return "the kinks tie too many variables together to confirm a minimum"
         if problem.distance(self.start.x, here.x) > 1e9:
             blur = self.heights.noise(here) + grain(search.near, here.x, EPSILON)
-            if blur > max(
+            if search.near.flat_axes or blur > max(
                 1e-9 * abs(here.value), 1e-20 * abs(problem.objective.value(self.start.x))
             ):
                 return "the variables ran off to where rounding swamps f"

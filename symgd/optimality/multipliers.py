@@ -35,7 +35,10 @@ def left_over(problem: Problem, x: Array, multipliers: Array) -> tuple[Array, bo
     if not np.isfinite(left := pressure(problem, x, multipliers)).all():
         left = np.where(np.isfinite(left), left, pressure(problem, problem.inside(x), multipliers))
     left *= np.minimum(problem.room(x, -left) / size, 1)
-    falls, slack = np.abs(left) * size, np.abs(multipliers * problem.constraints.values(x)).max()
+    falls, slack = (
+        np.abs(left) * size,
+        np.abs(multipliers * finite(problem.constraints.values(x))).max(),
+    )
     room = BALANCED * np.nan_to_num(np.abs(gradient) * size, posinf=0).max()
     if falls.max() <= room and slack <= room:
         return left, True
@@ -74,7 +77,7 @@ def best_multipliers(problem: Problem, x: Array, known: Array | None) -> Array:
         return found
     equal, target = (
         constraints.equal[active],
-        -finite(problem.objective.gradient(x) * problem.size(x)),
+        -np.nan_to_num(problem.objective.gradient(x) * problem.size(x), posinf=0, neginf=0),
     )
     columns = np.vstack([rows, -rows[:count][equal]]).T
     weights = nnls(columns, target, maxiter=100 * columns.shape[1])[0]

@@ -1,6 +1,6 @@
 """Kinks and the edges of the domain, turned into bounds and constraints of a smooth problem."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
@@ -27,8 +27,8 @@ def without_kinks(problem: Problem) -> Reformulation | None:
 
     |x| of a variable becomes p + q, with x = p - q, which needs only bounds.
     """
-    objective, groups = problem.objective, _groups(problem)
-    roots = [objective.root, *(group.excess for group in groups)]
+    objective, groups = problem.objective, problem.rows
+    roots = [*problem.roots]
     if not any(node.op in _CONVEX for node in walk(roots)):
         return None
     wanted = [1, *(0 if group.equality else 1 for group in groups)]
@@ -65,11 +65,9 @@ def without_kinks(problem: Problem) -> Reformulation | None:
     minus_low, minus_high = (np.maximum(-end[parted], 0) * under for end in (high, low))
     for end in low, high:
         end[parted[under]] = np.maximum(end[parted[under]], 0)
-    least = [np.full(count(n.free), 0 if n.op in (ops.ABS, ops.RELU) else -np.inf) for n in tops]
-    low = np.concatenate([low, np.nan_to_num(minus_low), *least])
-    high = np.concatenate(
-        [high, np.where(under, minus_high, 0), *(np.full(len(t), np.inf) for t in least)]
-    )
+    endless = np.full(sum(count(node.free) for node in tops), np.inf)
+    low = np.concatenate([low, np.nan_to_num(minus_low), -endless])
+    high = np.concatenate([high, np.where(under, minus_high, 0), endless])
 
     def lift(x: Array) -> Array:
         z = np.concatenate([x, np.maximum(-x[parted], 0) * under, heights(x) if tops else []])
@@ -83,10 +81,6 @@ def without_kinks(problem: Problem) -> Reformulation | None:
 
     smooth = objective.like(root, more=[*split.values(), *tops.values()])
     return Reformulation(problem, with_rows(problem, smooth, rows, low, high), lift, drop)
-
-
-def _groups(problem: Problem) -> Sequence[Rows]:
-    return problem.constraints.groups if problem.constraints else ()
 
 
 def _source(node: Node) -> Node:
@@ -125,7 +119,7 @@ def _pieces(kink: Node, way: int, kinks: set[Node]) -> list[Node]:
 
 def _restricted(problem: Problem) -> list[Node]:
     """The steps that are undefined for some arguments, and that no condition shields."""
-    roots = [problem.objective.root, *(group.excess for group in _groups(problem))]
+    roots = problem.roots
     order = walk(roots, {node for node in walk(roots) if node.op is WHERE})
     moving = dependents(order, problem.objective.inputs)
     return [node for node in order if margins(node) and node.args[0] in moving]
@@ -159,7 +153,7 @@ def without_edges(problem: Problem, x: Array) -> Reformulation | None:
     def build(node: Node, args: tuple[Node, ...]) -> Node:
         return rebuild(node, (inner[node], *args[1:]) if node in inner else args)
 
-    rows = [*_groups(problem), *(Rows(k.args[0] - s, axes_of(s), True) for k, s in inner.items())]
+    rows = [*problem.rows, *(Rows(k.args[0] - s, axes_of(s), True) for k, s in inner.items())]
     root, *excesses = rewrite([objective.root, *(row.excess for row in rows)], build)
     rows = [row._replace(excess=excess) for row, excess in zip(rows, excesses, strict=True)]
     domains = [(0, np.inf) if node.op is POW else node.op.domain for node in inner]

@@ -9,12 +9,12 @@ import numpy as np
 from symgd.arithmetic.floats import Array
 from symgd.graph import ops
 from symgd.graph.indices import LARGEST, LOGSUMEXP
+from symgd.graph.kinks import kink_of
 from symgd.graph.nodes import (
     AND,
     LESS,
     LESS_EQUAL,
     NOT,
-    NUMBER,
     ONE,
     OR,
     POW,
@@ -26,7 +26,6 @@ from symgd.graph.nodes import (
     symbol,
     walk,
 )
-from symgd.graph.structure import never_negative, terms
 from symgd.lagrangian import Constraints
 from symgd.optimality.kkt import Conditions
 from symgd.problem import Problem, last, unseen
@@ -35,32 +34,6 @@ from symgd.solvers.descent import Descent
 from symgd.solvers.linalg import SMALL
 
 _WIDTH = symbol("#width")
-_PIECEWISE = {ops.SIGN, ops.FLOOR, ops.CEIL, WHERE}
-
-
-def is_smooth(*roots: Node) -> bool:
-    """Whether the formula is one piece. Then it cannot be level on one stretch and not on all."""
-    nodes = [node for node in walk(roots) if not node.constant]
-    return not any(node.op in _PIECEWISE or _kink(node) is not None for node in nodes)
-
-
-def _kink(node: Node) -> Node | None:
-    """What is zero at this node's kink."""
-    op, args = node.op, node.args
-    if node.constant:
-        return None
-    if op in (ops.MAX, ops.MIN, LESS, LESS_EQUAL):
-        return args[0] - args[1]
-    if op in (ops.ABS, ops.RELU, ops.SIGN) or (op is ops.EVEN_POWER and 0 < args[1].data < 2):
-        return args[0]
-    if op is ops.HYPOT or op is ops.LENGTH:
-        return node
-    if op is LARGEST:
-        return args[0] - node
-    fractional = op is POW and args[1].op is NUMBER and 0 < args[1].data < 1
-    if not ((op is ops.SQRT or fractional) and never_negative(args[0])):
-        return None
-    return None if any(term.constant for _, term in terms(args[0])) else ops.SQRT(args[0])
 
 
 def _soft_root(square: Node, width: Node) -> Node:
@@ -100,12 +73,8 @@ class Softening:
     """The problem with its sharp parts rounded. It is unchanged at more than a width from them."""
 
     def __init__(self, problem: Problem, x: Array) -> None:
-        self._problem, self._groups = (
-            problem,
-            problem.constraints.groups if problem.constraints else (),
-        )
-        self._roots = [problem.objective.root, *(group.excess for group in self._groups)]
-        self._kinks = {n: kink for n in walk(self._roots) if (kink := _kink(n)) is not None}
+        self._problem = problem
+        self._kinks = {n: kink for n in walk(problem.roots) if (kink := kink_of(n)) is not None}
         self.resolved = True  # whether the latest path found the minimum of each version
         if self._kinks:
             gaps = problem.objective.values([*self._kinks.values()])
@@ -140,13 +109,13 @@ class Softening:
                 return _softened(node, args, self._widths[node])
             return same
 
-        return rewrite(self._roots, build)
+        return rewrite(self._problem.roots, build)
 
     def path(self, x: Array, width: float) -> Iterator[Array]:
         """The minima of ever sharper versions, each followed by a guess at their limit."""
         (root, *excesses), ahead, previous = self._rounded(), x, None
         objective = self._problem.objective.like(root, {_WIDTH: width})
-        rows = [g._replace(excess=e) for g, e in zip(self._groups, excesses, strict=True)]
+        rows = [g._replace(excess=e) for g, e in zip(self._problem.rows, excesses, strict=True)]
         constraints = Constraints(objective, rows) if rows else None
         problem = replace(self._problem, objective=objective, constraints=constraints)
         while width > 1e-14:

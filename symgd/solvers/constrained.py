@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
+import numpy as np
+
 from symgd.arithmetic.floats import Array
-from symgd.graph.nodes import walk
-from symgd.graph.structure import margins
 from symgd.problem import Problem, Visit
 from symgd.solvers.quadratic_programs import by_clarabel
 from symgd.solvers.scaling import End, Scaled
@@ -27,8 +27,12 @@ def attempts(problem: Problem, x: Array, multipliers: Array | None, visit: Visit
         yield by_slsqp(Scaled(problem, x), visit)
         return
     # The steps of SQP land on bounds, where a root or a logarithm has no finite derivative.
-    edges = any(margins(node) for node in walk([problem.objective.root]))
-    if first := not (large or (edges and problem.bounded)):
+    corner = np.where(
+        problem.low > -np.inf, problem.low, np.where(problem.high < np.inf, problem.high, x)
+    )
+    if first := not (
+        large or (problem.bounded and not np.isfinite(problem.objective.gradient(corner)).all())
+    ):
         yield (end := by_uno(Scaled(problem, x), multipliers, "sqp", visit))
         if end.solved:
             return

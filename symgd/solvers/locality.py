@@ -19,11 +19,9 @@ class Locality:
 
     @cached_property
     def _divisors(self) -> Evaluate | None:
-        objective, constraints = self._problem.objective, self._problem.constraints
-        if objective.table:  # each row of a fit has its own pole, and they would fence it in
-            return None
-        groups = constraints.groups if constraints else ()
-        return objective.divisors((objective.root, *(group.excess for group in groups)))
+        objective = self._problem.objective
+        # Each row of a fit has its own pole, and they would fence it in.
+        return None if objective.table else objective.divisors(self._problem.roots)
 
     def crosses_pole(self, x: Array, y: Array) -> bool:
         """Whether some divisor has another sign at y."""

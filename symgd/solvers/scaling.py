@@ -42,13 +42,13 @@ class Scaled:
         # On a bound a derivative may be infinite, and so no guide to those that lie ahead.
         room = np.minimum(size, problem.high - problem.low) / _WIDE
         inner = x.clip(problem.low + room, problem.high - room)
-        gradient = _sizes(problem.objective.gradient(inner) * self.unit)
+        # And at a stationary start they are dust, so a point beside it has a say too.
+        points = inner, problem.around(inner, 1 / _WIDE / 2)[0]
+        gradient = np.maximum(*(_sizes(problem.objective.gradient(y)) for y in points)) * self.unit
         self.weight = float(_weight(gradient.max(), gradient.sum()))
         self.height = self.weight * float(gradient @ (size / self.unit))
-        entries, largest = (
-            _sizes(self.constraints.entries(inner) * self.unit[self.columns]),
-            np.zeros(m),
-        )
+        entries = np.maximum(*(_sizes(self.constraints.entries(y)) for y in points))
+        entries, largest = entries * self.unit[self.columns], np.zeros(m)
         np.maximum.at(largest, self.rows, entries)
         self.row_weights = _weight(largest, sums(self.rows, entries, m))
         self._entry_weights = self.row_weights[self.rows] * self.unit[self.columns]
