@@ -218,8 +218,8 @@ class Function:
     @cached_property
     def hessian_nodes(self) -> list[list[Node]]:
         """The entries of the Hessian of a function with no indices."""
-        upper = [gradient(part, self.inputs) for part in self.gradient_nodes]
-        return [[upper[min(i, j)][max(i, j)] for j in range(self.size)] for i in range(self.size)]
+        upper = [gradient(part, self.inputs[k:]) for k, part in enumerate(self.gradient_nodes)]
+        return [[upper[min(i, j)][abs(i - j)] for j in range(self.size)] for i in range(self.size)]
 
     @cached_property
     def _value(self) -> Evaluate:

@@ -220,10 +220,10 @@ def _searching(
     if method.name == "auto":
         known = auto.audit.in_lagrangian(x0.multipliers) if isinstance(x0, Result) else None
         return start, partial(auto.from_one_start, start, multipliers=known)
-    if (squares := method.name == "lm") and not auto.problem.objective.linearize:
+    if method.name == "lm" and not auto.problem.objective.linearize:
         raise ValueError("lm needs a sum of squares; use trust-region or auto")
     search = LocalSearch(auto.problem)
-    return start, lambda visit: auto.audit.checked(search(Start(start, squares=squares), visit))
+    return start, lambda visit: auto.audit.checked(search(Start(start, solver=method.name), visit))
 
 
 def _cut_short(problem: Problem, run: Run) -> Outcome:

@@ -254,7 +254,7 @@ class Workspace:
         self._calls.append(lambda: np.add.at(target, places, values.reshape(-1)))
 
     def _sparse_product(self, task: Task) -> None:
-        from scipy.sparse import csr_array
+        from scipy.sparse import coo_array
 
         assert task.sparse and task.positions
         (entries, gather), value = task.sparse, self._data.value
@@ -263,7 +263,10 @@ class Workspace:
         places, shape = (sides[0][down[0]], sides[1][across[0]]), (down[0].size, across[0].size)
 
         def matrix() -> Any:
-            return csr_array((value(entries), [value(p).astype(np.intp) for p in places]), shape)
+            whole = np.int32 if max(shape) < 2**31 else np.intp
+            found = coo_array((value(entries), [value(p).astype(whole) for p in places]), shape)
+            # Entries in the order of either side are compressed along it without sorting.
+            return found.tocsr() if (np.diff(found.row) >= 0).all() else found.tocsc()
 
         self._accumulator(task.owner)
         sparse = self._data.once((entries, *places, shape), matrix)

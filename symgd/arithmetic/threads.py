@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -39,8 +40,14 @@ def in_parallel_with_blas(work: Callable[[int], object], count: int) -> None:
     """
     if cores() == 1 or threading.current_thread() is not threading.main_thread():
         return in_parallel(work, count, 1)
-    with _blas().limit(limits=1):
+    with without_blas_threads():
         return in_parallel(work, count, cores())
+
+
+def without_blas_threads() -> AbstractContextManager[Any]:
+    """For short work, after which they would spin for far longer than they had helped."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return _blas().limit(limits=1) if is_main else nullcontext()
 
 
 @cache

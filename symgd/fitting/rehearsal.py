@@ -163,6 +163,6 @@ def _ended_inside(
 def _descended(formula: Formula, x: Array, bounds: Bounds | None) -> tuple[Array, bool]:
     """The end of a short descent, and whether it came to rest. No verdict is sought."""
     problem, x, _ = pose(formula, x, bounds, Options())
-    squares = problem.objective.linearize is not None
-    points = [x, *islice(Descent(problem, x, squares), _STEPS)]
+    solver = "lm" if problem.objective.linearize else "trust-region"
+    points = [x, *islice(Descent(problem, x, solver), _STEPS)]
     return points[-1], len(points) <= _STEPS

@@ -64,7 +64,7 @@ class Automatic:
         small = len(x) <= SMALL or objective.table
         squares = bool(small and not self.relations and objective.linearize)
         spare = random_points(problem.low, problem.high, self.seed)
-        outcome = search(Start(x, multipliers, spare, squares), visit)
+        outcome = search(Start(x, multipliers, spare, "lm" * squares), visit)
         if squares and outcome.status is not Status.CONVERGED:
             # Newton's steps often find a bottom where Gauss-Newton's slide away along a valley.
             other = Trial.of(x, lambda y, seen: search(Start(y), seen))

@@ -85,7 +85,9 @@ class Search:
         lines += [(axis, True, constrained) for axis in axes[:_MOST_AXES]]
         doubtful = not (constrained and near.is_regular)  # which constraints bind
         if self._at_kink or doubtful:
-            loosest = np.argsort(near.stiffness * size**2)[: _MOST_VARIABLES if n <= SMALL else 2]
+            loosest = np.argsort(near.stiffness * size**2)[
+                : _MOST_VARIABLES // (1 + constrained) if n <= SMALL else 2
+            ]
             lines += [(np.where(np.arange(n) == k, size, 0.0), False, True) for k in loosest]
         if len(axes) > 1:  # between flat axes f may fall where it does along none: x*y*z at 0
             mixtures = random.normal(size=(_MIXTURES if n <= SMALL else 1, len(axes)))
@@ -163,8 +165,8 @@ class Search:
             return math.inf
         for radius in () if reached or closely or self.near.interior else self._inward:
             sign, spot = order(radius)
-            if sign <= 0:
-                return self._followed(spot) if sign else 0.0
+            if sign <= 0 or (self.problem.constraints and math.isnan(spot.value)):
+                return self._followed(spot) if sign < 0 else 0.0
         # A long level stretch may dip just before it rises, so find where it ends.
         low, high = reached, radius
         for _ in range(40 if reached >= _LONG and self._is_exact(direction) and not closely else 0):

@@ -95,7 +95,7 @@ def _on_floor(heights: Heights, near: Conditions, guess: Spot, pivot: int) -> tu
         x = next(attempts(replace(pinned, unit=problem.unit), x, None, unseen)).x
     else:
         squares = len(x) <= 16 and problem.objective.linearize is not None
-        x = last(islice(Descent(pinned, x, squares), 40), x)
+        x = last(islice(Descent(pinned, x, "lm" * squares), 40), x)
     spot = min(guess, heights.spot(x, near), key=lambda some: some.height)
     there = near if problem.constraints else Conditions(problem, spot.x, effort=0)
     return spot, grain(there, spot.x, _ACCURACY)

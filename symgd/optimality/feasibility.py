@@ -19,7 +19,7 @@ from symgd.solvers.linalg import SMALL, Matrix, direct
 from symgd.solvers.quadratic import finite
 
 HELD = 1e-7  # the share of the size of its terms by which a constraint may be missed
-_FARTHEST = 10  # times the size of the variables: a longer step is no correction
+_FARTHEST = 10.0  # times the size of the variables: a longer step is no correction
 
 
 def missed(problem: Problem, x: Array) -> Mask:
@@ -69,27 +69,34 @@ def restored(
     problem: Problem, x: Array, binding: Mask, held: Mask, steps: int = 12
 ) -> Array | None:
     """A point near x that meets the constraints to rounding, by the shortest Newton steps."""
-    constraints, before = problem.constraints, math.inf
+    constraints, everything, before = problem.constraints, np.ones(len(binding), bool), math.inf
     assert constraints
+    longest = _FARTHEST
     for _ in range(steps):
-        shares = violation(problem, x, np.ones(len(binding), bool), binding)
+        shares = violation(problem, x, everything, binding)
         if (worst := shares.max()) <= 4 * EPSILON or before / 2 < worst <= 1000 * EPSILON:
             return x
         if held.all() or worst == math.inf:
             break
-        binding, before, size = binding | (shares > 0), worst, problem.size(x)
-        rows, lengths = unit_rows(problem, finite(constraints.entries(x)), size, binding, ~held)
-        places = np.arange(n := rows.shape[1])
-        system = direct(Matrix(places, places, np.ones(n), (n, n)), rows)
-        y = x.copy()
-        y[~held] += (
-            size[~held] * system.solve(np.zeros(n), constraints.values(x)[binding] / lengths)[0]
-        )
-        if not problem.distance(x, y - x) < _FARTHEST:
-            break
+        known, binding, before = binding.sum(), binding | (shares > 0), worst
+        y = x + _shortest_step(problem, x, binding, ~held)
+        move = problem.distance(x, y - x)
+        if not move < (longest if binding.sum() == known else _FARTHEST):
+            return x if worst <= 1000 * EPSILON else None
         x = problem.clip(y)
-        held = held | (x != y)
+        held, longest = held | (x != y), 0.9 * move if (x == y).all() else _FARTHEST
     return None
+
+
+def _shortest_step(problem: Problem, x: Array, binding: Mask, free: Mask) -> Array:
+    """The one that meets some rows to first order."""
+    constraints, size, step = problem.constraints, problem.size(x), np.zeros(len(x))
+    assert constraints
+    rows, lengths = unit_rows(problem, finite(constraints.entries(x)), size, binding, free)
+    places = np.arange(n := rows.shape[1])
+    system = direct(Matrix(places, places, np.ones(n), (n, n)), rows)
+    step[free] = system.solve(np.zeros(n), constraints.values(x)[binding] / lengths)[0]
+    return size * step
 
 
 def least_violating(problem: Problem, x: Array, spare_starts: Iterable[Array]) -> Array:

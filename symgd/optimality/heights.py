@@ -18,7 +18,7 @@ from symgd.optimality.kkt import Conditions
 from symgd.problem import Problem
 from symgd.solvers.linalg import SMALL
 
-_PRECISE_STEPS = 100_000  # what one search may spend in mpmath: about half a second
+_PRECISE_STEPS = 50_000  # what one search may spend in mpmath: about a quarter of a second
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Heights:
         f = self.problem.objective.written_out
         assert f
         tape = Tape([*f.inputs, *f.parameters], outputs)
-        if len(tape.steps) > _PRECISE_STEPS / 10:
+        if len(tape.steps) > _PRECISE_STEPS / 5:
             return None
         evaluate = precisely(tape)
 

@@ -38,7 +38,7 @@ class Start:
     x: Array
     multipliers: Array | None = None
     spare: Iterable[Array] = ()
-    squares: bool = False  # whether to take Gauss-Newton's steps
+    solver: str = ""  # the name of a `Descent`
 
 
 class LocalSearch:
@@ -73,8 +73,8 @@ def _by_way_of(
 ) -> Outcome:
     z, known = form.lift(start.x), start.multipliers
     multipliers = None if known is None else form.inner_multipliers(known)
-    squares = start.squares and form.inner.objective is problem.objective
-    inner = Start(z, multipliers, map(form.lift, start.spare), squares)
+    solver = start.solver * (form.inner.objective is problem.objective)
+    inner = Start(z, multipliers, map(form.lift, start.spare), solver)
     outcome = form.carried_back(
         search(inner, lambda y: visit(form.drop(y)), form.posed(problem, z))
     )
@@ -131,6 +131,7 @@ class _Run:
     def __init__(self, problem: Problem, start: Start, visit: Visit, edges: bool = True) -> None:
         self.problem, self.start, self._visit, self._edges = problem, start, visit, edges
         self.heights, self.method, self._steps = Heights(problem), "", 0
+        self._unconfirmed: list[Array] = []  # ends that nearly meet the constraints
         # The latest iterates show where a slow descent is heading.
         self.trail = deque([start.x], maxlen=400 if len(start.x) <= SMALL else 1)
 
@@ -142,6 +143,10 @@ class _Run:
 
     def outcome(self) -> Outcome:
         outcome = self._rounds()
+        if outcome.status is Status.STALLED:
+            outcome = replace(
+                outcome, x=min([outcome.x, *self._unconfirmed], key=self.problem.objective.value)
+            )
         return replace(outcome, method=outcome.method or self.method)
 
     def _rounds(self) -> Outcome:
@@ -194,10 +199,11 @@ class _Run:
 
     def _within_bounds(self, x: Array, moving: bool) -> Conditions:
         if moving:
-            for x in (descent := Descent(self.problem, x, self.start.squares)):  # noqa: B020
+            for x in (descent := Descent(self.problem, x, self.start.solver)):  # noqa: B020
                 self.visit(x)
             self.method = descent.name
-        return Conditions(self.problem, tidy(self.problem, x), effort=10 + 3 * self._steps)
+        effort = math.inf if self.method == "newton" else 10 + 3 * self._steps
+        return Conditions(self.problem, tidy(self.problem, x), effort=effort)
 
     def _constrained(self, x: Array, known: Array | None, feasible: bool) -> Conditions | Outcome:
         """The best feasible end of the solvers, moved onto its active set."""
@@ -244,6 +250,7 @@ class _Run:
             return at
         exact = restored(problem, x, constraints.equal, problem.low == problem.high)
         if exact is None and not end.solved:
+            self._unconfirmed += [x] * (not missed(problem, x).any())
             return None
         x = x if exact is None else exact
         usable = math.isfinite(problem.objective.value(x)) and not missed(problem, x).any()

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 
 from symgd.arithmetic.floats import Array
+from symgd.graph.structure import degree
 from symgd.problem import Problem
 from symgd.solvers.hessians import Hessians, diagonal_by_products
 from symgd.solvers.linalg import SMALL
@@ -17,33 +18,38 @@ _MOST_STEPS = 300  # a longer crawl is a valley, and there are better ways along
 
 
 class Descent:
-    """The iterates from x. `name` is that of the solver that took the latest."""
+    """The iterates from x, by "lm", by "trust-region", or else by what suits the size.
 
-    def __init__(self, problem: Problem, x: Array, squares: bool = False) -> None:
-        self._problem, self._x, self._squares = problem, x, squares
-        self.name = "lm" if squares else "trust-region"
+    `name` is that of the solver that took the latest.
+    """
+
+    def __init__(self, problem: Problem, x: Array, name: str = "") -> None:
+        self._problem, self._x = problem, x
+        self.name = name or ("trust-region" if len(x) <= SMALL else "lbfgs")
 
     def __iter__(self) -> Iterator[Array]:
-        if self._squares or len(self._x) <= SMALL:
-            return by_trust_region(self._problem, self._x, self._squares)
-        return self._many_variables()
+        if self.name == "lbfgs":
+            return self._many_variables()
+        return _by_trust_region(self._problem, self._x, self.name == "lm")
 
     def _many_variables(self) -> Iterator[Array]:
-        """L-BFGS until it has cost as much as a step of Newton's method, which then takes over.
+        """L-BFGS until it has cost about as much as a Hessian, and then Newton's method.
 
-        That never takes more than twice as long as the better of the two would.
+        That is never much slower than the better of the two. A quadratic needs only one Hessian,
+        which its verdict needs anyway.
         """
         problem, x, hessians = self._problem, self._x, Hessians(self._problem.objective)
-        self.name = "lbfgs"
-        for taken, x in zip(count(1), _until_still(problem, self._x)):
+        objective = problem.objective
+        at_once = 50 * (degree(objective.root, objective.inputs) <= 2 and not problem.bounded)
+        for taken, x in enumerate(_until_still(problem, self._x, hessians.lbfgs_memory), 1):
             yield x
-            if hessians.affordable(taken):
-                self.name = "newton"
-                yield from islice(projected_newton(problem, x), _MOST_STEPS + 10 * len(x))
+            if hessians.affordable(taken + at_once):
+                self.name, costly = "newton", not hessians.affordable(5)
+                yield from islice(projected_newton(problem, x, costly), _MOST_STEPS + 10 * len(x))
                 return
 
 
-def by_trust_region(problem: Problem, x: Array, squares: bool) -> Iterator[Array]:
+def _by_trust_region(problem: Problem, x: Array, squares: bool) -> Iterator[Array]:
     if squares:
         region, slow, value = TrustRegion(problem, x, squares=True), 0, math.inf
         for x in islice(region, _MOST_STEPS):
@@ -57,12 +63,12 @@ def by_trust_region(problem: Problem, x: Array, squares: bool) -> Iterator[Array
     yield from islice(TrustRegion(problem, x), _MOST_STEPS)
 
 
-def _until_still(problem: Problem, x: Array) -> Iterator[Array]:
+def _until_still(problem: Problem, x: Array, memory: int) -> Iterator[Array]:
     """L-BFGS. If that is slow, it starts again from time to time with the variables rescaled."""
     scale, patience = None, 50
     while True:
         before, taken = x, 0
-        for x in islice(lbfgs(problem, before, scale), patience):
+        for x in islice(lbfgs(problem, before, scale, memory), patience):
             yield x
             taken += 1
             if (

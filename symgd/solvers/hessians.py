@@ -15,6 +15,7 @@ from symgd.graph.structure import degree
 from symgd.lagrangian import Mask
 from symgd.solvers.linalg import SMALL, Matrix
 from symgd.solvers.quadratic import finite
+from symgd.solvers.quasi_newton import MEMORY
 
 # Measured costs in nanoseconds: of a step of L-BFGS besides its gradient, and for each variable;
 # of setting up a sparse factorization, and for each entry; of a term in a dense one, and a sparse.
@@ -31,13 +32,19 @@ class Hessians:
 
     def affordable(self, steps: float) -> bool:
         """Whether it costs no more than so many."""
-        if self.objective.size <= SMALL:
+        if self.objective.size <= SMALL or steps == math.inf:
             return True
         one, *forms = self._derivatives.costs
         budget = steps * (one + _STEP + _STEP_EACH * self.objective.size)
         if (least := self._least_factoring + min(forms)) > budget:
             return False
         return least + self._fill <= budget
+
+    @property
+    def lbfgs_memory(self) -> int:
+        """More steps are worth remembering where a gradient costs far more than they do."""
+        spare = self._derivatives.costs[0] / (_STEP + _STEP_EACH * self.objective.size)
+        return int(min(max(MEMORY, spare * MEMORY / 2), 5 * MEMORY))
 
     @cached_property
     def _least_factoring(self) -> float:

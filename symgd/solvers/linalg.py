@@ -5,12 +5,14 @@ They are H p + J'y = -g and J p = -c, scaled so that the entries of H and the ro
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from symgd.arithmetic.floats import Array
+from symgd.arithmetic.threads import without_blas_threads
 
 FLAT = 1e-5  # an axis that curves less than this may be the floor of a valley
 RESOLVED = 1e-13  # and one that curves less than this cannot be told from level
@@ -117,12 +119,17 @@ class Factored:
         self._solve: Callable[[Array], Array] = solve
 
     def _cholesky(self) -> Any:
-        from scipy.linalg.lapack import dpotrf, dpotrs
+        from scipy.linalg.lapack import dpotrs
 
         shifted = self._matrix.copy()
         shifted.flat[:: self._size + 1] += self.shift
-        factor, failed = dpotrf(shifted.T, overwrite_a=True, clean=False)
-        return None if failed else lambda target: dpotrs(factor, target)[0]
+        with (
+            suppress(np.linalg.LinAlgError),
+            without_blas_threads() if self._size < 1000 else nullcontext(),
+        ):
+            upper = np.linalg.cholesky(shifted).T
+            return lambda target: dpotrs(upper, target)[0]
+        return None
 
     def _ldl(self) -> Any:
         import qdldl

@@ -9,7 +9,7 @@ from symgd.arithmetic.floats import Array
 from symgd.problem import Problem
 from symgd.solvers.line_search import Sample, descend_along
 
-_LBFGS_MEMORY = 6
+MEMORY = 6  # steps
 
 
 def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
@@ -28,10 +28,12 @@ def bfgs(problem: Problem, x: Array) -> Iterator[Array]:
     return descend_along(problem, x, 0.5, choose, scaled=True)
 
 
-def lbfgs(problem: Problem, x: Array, scale: Array | None = None) -> Iterator[Array]:
+def lbfgs(
+    problem: Problem, x: Array, scale: Array | None = None, memory: int = MEMORY
+) -> Iterator[Array]:
     """Limited-memory BFGS, in the variables x/scale."""
     return descend_along(
-        problem, x, 0.9, _Memory(len(x), scale, problem.bounded).direction, scaled=True
+        problem, x, 0.9, _Memory(len(x), scale, problem.bounded, memory).direction, scaled=True
     )
 
 
@@ -41,8 +43,8 @@ class _Memory:
     The two-loop recursion runs on their inner products, so a step reads the rows only twice.
     """
 
-    def __init__(self, size: int, scale: Array | None, bounded: bool) -> None:
-        self.scale, self.bounded, rows = scale, bounded, 2 * _LBFGS_MEMORY
+    def __init__(self, size: int, scale: Array | None, bounded: bool, memory: int) -> None:
+        self.scale, self.bounded, rows = scale, bounded, 2 * memory
         self.rows = np.zeros((rows, size))
         self.products = np.zeros((rows, rows))  # of each row with each change of gradient
         self.along = np.zeros(rows)  # of each row with the gradient

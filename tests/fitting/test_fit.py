@@ -184,7 +184,7 @@ def test_a_line_is_no_decay():
         ("y = a*x", {"method": "gd", "batch_size": 4}, "give lr"),
         ("y = a*x", {"method": "adam", "batch_size": 0}, "batch_size must be"),
         ("y = a*x", {"method": "adam", "epochs": 1, "steps": 1}, "one of epochs"),
-        ("y = a*x", {"x0": {"q": 1}}, "q is not a variable"),
+        ("y = a*x", {"x0": {"A": 1}}, "A is not a variable"),
         ("y = a*x + b", {"x0": {"a": np.nan}}, "must be finite"),
         ("y = a*x", {"constraints": ["a < 1"]}, "no other constraints"),
         ("log(x) = a*y", {}, r"log\(x\) is undefined on the row with x = 0"),
